@@ -1,0 +1,45 @@
+# Every target compiles with the same flags: changing one recompiles Kubernetes.
+export CGO_ENABLED := 0
+GO_BUILD := go build -ldflags='-s -w'
+GO_TEST := go test -vet=off
+TOOLS := $(CURDIR)/bin/tools
+
+.DEFAULT_GOAL := build
+
+.PHONY: build
+build: ## Build every binary into bin/
+	@test -x bin/basalt-sandbox || echo "The first build compiles Kubernetes: about 10 minutes on 2 cores. Later builds take seconds."
+	$(GO_BUILD) -o bin/ ./cmd/...
+
+.PHONY: test
+test: test-unit test-e2e ## Run the unit and end-to-end tests
+
+.PHONY: test-unit
+test-unit:
+	$(GO_TEST) $$(go list ./... | grep -v /test/)
+
+.PHONY: test-e2e
+test-e2e: build
+	$(GO_TEST) -count=1 -p 1 -parallel 8 -timeout 30m ./test/e2e/...
+
+.PHONY: lint
+lint: $(TOOLS)/golangci-lint ## Run go vet and golangci-lint
+	go vet ./...
+	$(TOOLS)/golangci-lint run ./...
+
+# Files in make/ add their own generators to this target.
+.PHONY: generate
+generate:: $(TOOLS)/controller-gen ## Regenerate code, CRDs and reference tables
+	$(TOOLS)/controller-gen object crd:maxDescLen=0,generateEmbeddedObjectMeta=true paths=./pkg/apis/... output:crd:dir=deploy/crds
+
+$(TOOLS)/controller-gen:
+	GOBIN=$(TOOLS) go install -ldflags='-s -w' sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0
+
+$(TOOLS)/golangci-lint:
+	GOBIN=$(TOOLS) go install -ldflags='-s -w' github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
+
+.PHONY: help
+help: ## List the targets
+	@grep -hE '^[a-z-]+::?.*## ' $(MAKEFILE_LIST) | sed -E 's/:.*## /\t/' | expand -t 16
+
+include $(wildcard make/*.mk)

@@ -1,0 +1,4 @@
+# Leader election.
+namespace:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [basalt-scheduler], verbs: [get, update]}

@@ -1,0 +1,25 @@
+package v1alpha1
+
+import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+// Incident is a cause that affects a workload now.
+type Incident struct {
+	// Cause is a stable slug such as volume.claim-unbound.
+	Cause string `json:"cause"`
+	Class string `json:"class"`
+	// Reason and Message are the latest evidence.
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+	// Pods is how many pods are affected, and Pod names one of them.
+	Pods int32  `json:"pods"`
+	Pod  string `json:"pod,omitempty"`
+	// Since is when the clock started.
+	Since metav1.Time `json:"since"`
+	// Deadline is when Action is due. It is absent when the action is Wait.
+	Deadline *metav1.Time `json:"deadline,omitempty"`
+	Action   Action       `json:"action"`
+	// Rule says in words which rule set the deadline and the action.
+	Rule string `json:"rule,omitempty"`
+	// Held says why the action is being withheld, if it is.
+	Held string `json:"held,omitempty"`
+}

@@ -1,0 +1,47 @@
+package v1alpha1
+
+// The scheduler names that Basalt answers to.
+const (
+	SchedulerName        = "basalt"
+	VolcanoSchedulerName = "volcano"
+)
+
+// IsOurScheduler reports whether Basalt places pods that ask for this scheduler.
+func IsOurScheduler(name string) bool {
+	return name == SchedulerName || name == VolcanoSchedulerName
+}
+
+// Keys that users set.
+const (
+	// FailurePolicyLabel names the FailurePolicy of a job or pod.
+	FailurePolicyLabel = "basalt.sh/failure-policy"
+	// DefaultFailurePolicy is the policy of a Job without FailurePolicyLabel.
+	DefaultFailurePolicy = "default"
+	// ActiveDeadlineAnnotation limits the time that a Job spends Running: a duration such as "2h".
+	ActiveDeadlineAnnotation = "basalt.sh/active-deadline"
+	// SuspendAnnotation set to "true" keeps a Job without pods until it is removed.
+	SuspendAnnotation = "basalt.sh/suspend"
+)
+
+// Keys that Basalt sets.
+const (
+	// TrackingFinalizer keeps a Job's pod until its outcome is recorded in the Job's status.
+	TrackingFinalizer = "basalt.sh/job-tracking"
+	// AttemptAnnotation holds the attempt for which a pod was made. Pods taken over from Volcano lack it.
+	AttemptAnnotation = "basalt.sh/attempt"
+	// ForgivenCrashesAnnotation holds, for each container of a pod, the crashes that do not count towards maxRetry.
+	ForgivenCrashesAnnotation = "basalt.sh/forgiven-crashes"
+	// EndedMembersAnnotation, on a Job's PodGroup, lists the indexes of each task that have ended.
+	// They count towards the gang's minimum even when their pods are gone.
+	EndedMembersAnnotation = "basalt.sh/ended-members"
+	// EvictedForAnnotation is put on a pod by the scheduler before it evicts it, so that the job is not charged.
+	EvictedForAnnotation = "basalt.sh/evicted-for"
+)
+
+// The values of EvictedForAnnotation.
+const (
+	// EvictedForPreemption means that another gang gets the room.
+	EvictedForPreemption = "preemption"
+	// EvictedForRelease means that the pod's gang stayed below its minimum for too long.
+	EvictedForRelease = "release"
+)
