@@ -1,0 +1,7 @@
+# Judging requests.
+cluster:
+  - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [get, list, watch]}
+  # A namespace's annotation can name its default queue.
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  # Asks whether the author of a Command may change the Queue that it targets.
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}

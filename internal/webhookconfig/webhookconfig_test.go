@@ -1,0 +1,44 @@
+package webhookconfig_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+
+	"github.com/basalt-sh/basalt/internal/webhookconfig"
+)
+
+func TestOnlyBasaltsOwnKindsAreHooked(t *testing.T) {
+	mutating, validating := webhookconfig.Configurations(admissionregistrationv1.WebhookClientConfig{URL: new("https://127.0.0.1:9443/")})
+	var got []string
+	record := func(config admissionregistrationv1.WebhookClientConfig, rules []admissionregistrationv1.RuleWithOperations) {
+		for _, rule := range rules {
+			got = append(got, strings.TrimPrefix(*config.URL, "https://127.0.0.1:9443")+" "+strings.Join(slices.Concat(rule.APIGroups, rule.Resources), " "))
+		}
+	}
+	for _, hook := range mutating.Webhooks {
+		record(hook.ClientConfig, hook.Rules)
+	}
+	for _, hook := range validating.Webhooks {
+		record(hook.ClientConfig, hook.Rules)
+	}
+	want := []string{
+		"/default/jobs batch.volcano.sh jobs",
+		"/default/podgroups scheduling.volcano.sh podgroups",
+		"/default/queues scheduling.volcano.sh queues",
+		"/validate/jobs batch.volcano.sh jobs",
+		"/validate/cronjobs batch.volcano.sh cronjobs",
+		"/validate/jobflows flow.volcano.sh jobflows",
+		"/validate/jobtemplates flow.volcano.sh jobtemplates",
+		"/validate/podgroups scheduling.volcano.sh podgroups",
+		"/validate/queues scheduling.volcano.sh queues",
+		"/validate/commands bus.volcano.sh commands",
+		"/validate/failurepolicies basalt.sh failurepolicies",
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("hooks (-want +got):\n%s", diff)
+	}
+}
