@@ -29,11 +29,9 @@ lint: $(TOOLS)/golangci-lint ## Run go vet and golangci-lint
 
 # Files in make/ add their own generators to this target.
 .PHONY: generate
-generate:: $(TOOLS)/controller-gen ## Regenerate code, CRDs and reference tables
-	$(TOOLS)/controller-gen object crd:maxDescLen=0,generateEmbeddedObjectMeta=true paths=./pkg/apis/... output:crd:dir=deploy/crds
-
-$(TOOLS)/controller-gen:
-	GOBIN=$(TOOLS) go install -ldflags='-s -w' sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0
+generate:: ## Regenerate code, CRDs and reference tables
+	cd hack/crdgen && $(GO_BUILD) -o $(TOOLS)/crdgen .
+	$(TOOLS)/crdgen
 
 $(TOOLS)/golangci-lint:
 	GOBIN=$(TOOLS) go install -ldflags='-s -w' github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
