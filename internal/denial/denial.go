@@ -1,0 +1,39 @@
+// Package denial recognises the API server's refusals that a missing RBAC rule explains.
+package denial
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+)
+
+// Reason is the status reason of an object that a missing permission blocks.
+const Reason = "PermissionDenied"
+
+// The API server gives no structured detail, and uses 403 for quotas and admission too.
+var missingRule = regexp.MustCompile(`User "([^"]*)" cannot (\S+) resource "([^"]*)" in API group "([^"]*)"`)
+
+// Explain says which permission is missing and how to grant it, if err is such a refusal.
+func Explain(err error) (string, bool) {
+	var refusal *apierrors.StatusError
+	if !errors.As(err, &refusal) || !apierrors.IsForbidden(refusal) {
+		return "", false
+	}
+	return ExplainMessage(refusal.ErrStatus.Message)
+}
+
+// ExplainMessage is Explain for the message of a 403 response.
+func ExplainMessage(message string) (string, bool) {
+	if match := missingRule.FindStringSubmatch(message); match != nil {
+		user, verb, resource, group := match[1], match[2], match[3], match[4]
+		return fmt.Sprintf("%s is forbidden to %s %s: add the rule {apiGroups: [%q], resources: [%s], verbs: [%s]} to its role; Basalt carries on once it is granted",
+			user, verb, strings.TrimSuffix(resource+"."+group, "."), group, resource, verb), true
+	}
+	if strings.Contains(message, "cannot set blockOwnerDeletion") || strings.Contains(message, "cannot set an ownerRef") {
+		return message + ": grant update on the owner's finalizers subresource and delete on the owned kind; Basalt carries on once they are granted", true
+	}
+	return "", false
+}

@@ -1,0 +1,75 @@
+package service
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/basalt-sh/basalt/pkg/events"
+)
+
+type options struct {
+	kubeconfig  string
+	namespace   string
+	httpAddr    string
+	profiling   bool
+	leaderElect bool
+	logLevel    slog.Level
+	natsURL     string
+	natsCreds   string
+	natsCA      string
+	streams     events.StreamLimits
+}
+
+func parseOptions(definition Definition, args []string, lookupEnv func(string) (string, bool)) (options, error) {
+	o := options{streams: events.DefaultStreamLimits()}
+	flags := pflag.NewFlagSet("basalt-"+definition.Name, pflag.ContinueOnError)
+	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig file (default: $KUBECONFIG, ~/.kube/config, or the pod's service account)")
+	flags.StringVar(&o.namespace, "namespace", "basalt-system", "the service's own namespace")
+	flags.StringVar(&o.httpAddr, "http-addr", ":8080", "address of /healthz, /readyz and /metrics")
+	flags.BoolVar(&o.profiling, "profiling", false, "also serve /debug/pprof there")
+	flags.TextVar(&o.logLevel, "log-level", slog.LevelInfo, "debug, info, warn or error")
+	flags.StringVar(&o.natsURL, "nats-url", "nats://127.0.0.1:4222", "NATS servers, comma-separated; pass a URL with a password as BASALT_NATS_URL")
+	flags.StringVar(&o.natsCreds, "nats-creds", "", "NATS credentials file")
+	flags.StringVar(&o.natsCA, "nats-ca", "", "file of the CA that signed the NATS servers' certificates")
+	flags.IntVar(&o.streams.Replicas, "stream-replicas", o.streams.Replicas, "replicas of a stream that this service has to create")
+	flags.DurationVar(&o.streams.SignalAge, "stream-signal-age", o.streams.SignalAge, "how long a new signal stream keeps a signal")
+	flags.Int64Var(&o.streams.SignalBytes, "stream-signal-bytes", o.streams.SignalBytes, "size limit of a new signal stream")
+	flags.DurationVar(&o.streams.LifecycleAge, "stream-event-age", o.streams.LifecycleAge, "how long a new event stream keeps an event")
+	flags.Int64Var(&o.streams.LifecycleBytes, "stream-event-bytes", o.streams.LifecycleBytes, "size limit of a new event stream")
+	if definition.LeaderElected {
+		flags.BoolVar(&o.leaderElect, "leader-elect", true, "work in one replica at a time; turn off only if there is never a second")
+	}
+	if definition.Flags != nil {
+		definition.Flags(flags)
+	}
+	flags.Usage = func() {
+		fmt.Fprintf(os.Stdout, "%s\n\nEvery flag is also a variable: --nats-url is BASALT_NATS_URL.\n\n%s", definition.Summary, flags.FlagUsages())
+	}
+	if err := flags.Parse(args); err != nil {
+		return o, err
+	}
+	if flags.NArg() > 0 {
+		return o, fmt.Errorf("unexpected argument %q: give a flag its value as --flag=value", flags.Arg(0))
+	}
+	err := applyEnvironment(flags, lookupEnv)
+	return o, err
+}
+
+// applyEnvironment fills in the flags that the command line left out.
+func applyEnvironment(flags *pflag.FlagSet, lookupEnv func(string) (string, bool)) error {
+	var errs []error
+	flags.VisitAll(func(flag *pflag.Flag) {
+		variable := "BASALT_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		if value, _ := lookupEnv(variable); value != "" && !flag.Changed {
+			if err := flags.Set(flag.Name, value); err != nil {
+				errs = append(errs, fmt.Errorf("%s: %w", variable, err))
+			}
+		}
+	})
+	return errors.Join(errs...)
+}
