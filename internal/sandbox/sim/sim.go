@@ -1,0 +1,82 @@
+// Package sim holds the handles through which users steer the sandbox's simulated nodes and volumes.
+package sim
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// NodeLabel set to "true" hands a node to the simulator.
+const NodeLabel = "sim.basalt.sh/node"
+
+// Annotations on a pod. They apply to its regular containers; followed by a dot
+// and a container's name they apply to that container, of whatever sort.
+const (
+	// RunFor is how long a run lasts: a duration, or Forever. A list such as "1s,forever" gives successive runs.
+	RunFor = "sim.basalt.sh/run-for"
+	// ExitCode is how a run ends: a number, OOMKilled or StartError. A list such as "1,1,0" gives successive runs.
+	ExitCode = "sim.basalt.sh/exit-code"
+	// StopAfter is how long a container takes to exit when asked to. At the end of the grace period it is killed.
+	StopAfter = "sim.basalt.sh/stop-after"
+	// StopExitCode is the code with which a container exits when asked to.
+	StopExitCode = "sim.basalt.sh/stop-exit-code"
+	// Output is what each run prints.
+	Output = "sim.basalt.sh/output"
+)
+
+// Special values of RunFor and ExitCode.
+const (
+	Forever    = "forever"
+	OOMKilled  = "OOMKilled"
+	StartError = "StartError"
+)
+
+// Stuck, on a pod or a node, keeps pods in ContainerCreating with a repeated Warning Event. Its value is "Reason: message".
+const Stuck = "sim.basalt.sh/stuck"
+
+// Down set to "true" on a node makes it unreachable: it is not Ready, and nothing happens to its pods.
+const Down = "sim.basalt.sh/down"
+
+// Image hosts that misbehave. Any other image is pulled at once.
+const (
+	// MissingHost has no images.
+	MissingHost = "missing.example"
+	// DeniedHost refuses every pull with 401.
+	DeniedHost = "denied.example"
+	// ThrottledHost answers 429 for 10 s from each pod's first pull.
+	ThrottledHost = "throttled.example"
+	// UnreachableHost refuses connections.
+	UnreachableHost = "unreachable.example"
+	// SlowHost takes PullFor to serve an image.
+	SlowHost = "slow.example"
+)
+
+// PullFor, on a pod, is how long a pull from SlowHost takes.
+const PullFor = "sim.basalt.sh/pull-for"
+
+// Provisioner gives claims a volume after the time in the StorageClass's DelayParameter: a duration, or Forever.
+const (
+	Provisioner    = "sim.basalt.sh/provisioner"
+	DelayParameter = "delay"
+)
+
+// GPU is the extended resource of the default nodes.
+const GPU corev1.ResourceName = "nvidia.com/gpu"
+
+// NewNode returns a simulated node. It has room for 110 pods unless capacity says otherwise.
+func NewNode(name string, capacity corev1.ResourceList) *corev1.Node {
+	room := corev1.ResourceList{corev1.ResourcePods: resource.MustParse("110")}
+	for name, quantity := range capacity {
+		room[name] = quantity
+	}
+	return &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{
+			NodeLabel:              "true",
+			corev1.LabelHostname:   name,
+			corev1.LabelOSStable:   "linux",
+			corev1.LabelArchStable: "amd64",
+		}},
+		Status: corev1.NodeStatus{Capacity: room, Allocatable: room.DeepCopy()},
+	}
+}
