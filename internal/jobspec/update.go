@@ -1,0 +1,78 @@
+package jobspec
+
+import (
+	"reflect"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
+
+	"github.com/basalt-sh/basalt/internal/review"
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
+)
+
+// DefaultUpdate is Default for a new version of a stored Job. It also puts back what
+// clients drop without meaning to, and warns where it overrules a value that was sent.
+func DefaultUpdate(job, stored *batch.Job) []string {
+	var report review.Report
+	spec := field.NewPath("spec")
+	keepMaxRetry(&report, &job.Spec.MaxRetry, stored.Spec.MaxRetry, spec)
+	for i := range min(len(job.Spec.Tasks), len(stored.Spec.Tasks)) {
+		task, was, path := &job.Spec.Tasks[i], &stored.Spec.Tasks[i], spec.Child("tasks").Index(i)
+		keepMaxRetry(&report, &task.MaxRetry, was.MaxRetry, path)
+		meantAll := task.MinAvailable != nil && *task.MinAvailable == was.Replicas && taskMinimum(was) == was.Replicas
+		if meantAll && task.Replicas >= 0 && task.Replicas < was.Replicas {
+			task.MinAvailable = new(task.Replicas)
+			report.Warn(path.Child("minAvailable"), "is lowered to %d along with the replicas", task.Replicas)
+		}
+	}
+	// Volcano writes the name of a claim that it made beside the volumeClaim, and manifests lack it.
+	for i := range min(len(job.Spec.Volumes), len(stored.Spec.Volumes)) {
+		if volume := &job.Spec.Volumes[i]; volume.VolumeClaim != nil && volume.VolumeClaimName == "" {
+			volume.VolumeClaimName = stored.Spec.Volumes[i].VolumeClaimName
+		}
+	}
+	Default(job)
+	return report.Warnings
+}
+
+// keepMaxRetry undoes a swap of 0 and the default. Go clients drop a 0, which the
+// schema turns into the default, and Volcano stored the default for a manifest's 0.
+func keepMaxRetry(report *review.Report, sent *int32, stored int32, parent *field.Path) {
+	if *sent == DefaultMaxRetry && stored == 0 || *sent == 0 && stored == DefaultMaxRetry {
+		*sent = stored
+		report.Warn(parent.Child("maxRetry"), "stays %d: it cannot be changed", stored)
+	}
+}
+
+// ValidateChange refuses each change to a Job's spec other than scaling and a new priority class.
+// Both versions must be defaulted.
+func ValidateChange(job, stored *batch.Job) field.ErrorList {
+	var report review.Report
+	path := field.NewPath("spec")
+	spec := job.Spec
+	spec.MinAvailable, spec.PriorityClassName, spec.Tasks = stored.Spec.MinAvailable, stored.Spec.PriorityClassName, stored.Spec.Tasks
+	refuseChangedFields(&report, spec, stored.Spec, path)
+	if len(job.Spec.Tasks) != len(stored.Spec.Tasks) {
+		report.Forbidden(path.Child("tasks"), "tasks cannot be added or removed; scale one to 0 replicas, or create a new Job")
+		return report.Errors
+	}
+	for i, task := range job.Spec.Tasks {
+		was := stored.Spec.Tasks[i]
+		task.Replicas, task.MinAvailable = was.Replicas, was.MinAvailable
+		refuseChangedFields(&report, task, was, path.Child("tasks").Index(i))
+	}
+	return report.Errors
+}
+
+func refuseChangedFields[T vcbatch.JobSpec | vcbatch.TaskSpec](report *review.Report, sent, stored T, path *field.Path) {
+	was := reflect.ValueOf(stored)
+	for member, value := range reflect.ValueOf(sent).Fields() {
+		if !equality.Semantic.DeepEqual(value.Interface(), was.FieldByIndex(member.Index).Interface()) {
+			name, _, _ := strings.Cut(member.Tag.Get("json"), ",")
+			report.Forbidden(path.Child(name), "cannot be changed: only minAvailable, priorityClassName and a task's replicas and minAvailable can; "+
+				"create a new Job for anything else")
+		}
+	}
+}
