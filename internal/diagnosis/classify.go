@@ -1,0 +1,95 @@
+package diagnosis
+
+import (
+	"cmp"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/basalt-sh/basalt/pkg/events"
+)
+
+// Observation is one thing that Kubernetes said about an object.
+type Observation struct {
+	Origin events.Origin
+	// Kind is the kind of the object.
+	Kind string
+	// Type is an Event's type (Normal or Warning), or a pod condition's.
+	Type    string
+	Reason  string
+	Message string
+	// Container names the container concerned, if there is one.
+	Container string
+	// ExitCode is set for a container that has terminated.
+	ExitCode *int32
+}
+
+// Finding is an Observation with its meaning.
+type Finding struct {
+	Observation
+	Cause Cause
+	Class events.Class
+}
+
+func found(o Observation, cause Cause) Finding {
+	return Finding{Observation: o, Cause: cause, Class: Lookup(cause).Class}
+}
+
+// Classify finds the cause and class of one observation, from that observation alone.
+func Classify(o Observation) Finding { return found(o, causeOf(o)) }
+
+func causeOf(o Observation) Cause {
+	if cause, ok := catalog.causeByReason[o.Reason]; ok {
+		return cause
+	}
+	if topic := topicOf(o); topic != nil {
+		// For a state with no message, read the Event that the kubelet makes of it.
+		return topic.cause(toProse(cmp.Or(o.Message, "Error: "+o.Reason)))
+	}
+	switch {
+	case o.Origin == events.OriginTerminated:
+		return causeOfExit(o)
+	case strings.HasPrefix(o.Reason, "OutOf"): // The kubelet appends the resource's name.
+		return NodeAdmissionRejected
+	}
+	text := toProse(o.Message)
+	for _, topic := range catalog.topics {
+		if topic.selects.anyIn(text) {
+			return topic.cause(text)
+		}
+	}
+	return causeOfUnrecognised(o)
+}
+
+func topicOf(o Observation) *matcher {
+	if topic, ok := catalog.topicByReason[o.Reason]; ok {
+		return topic
+	}
+	if o.Type == string(corev1.PodScheduled) {
+		return catalog.scheduling
+	}
+	return nil
+}
+
+// causeOfExit trusts little of the message, which is the program's own output.
+func causeOfExit(o Observation) Cause {
+	switch {
+	case o.ExitCode != nil && *o.ExitCode == 0:
+		return ProgressContainer
+	case o.Reason == "Unknown": // The runtime found the container gone when the node came back.
+		return NodeLost
+	}
+	return catalog.exit.cause(toProse(o.Message))
+}
+
+func causeOfUnrecognised(o Observation) Cause {
+	switch {
+	case o.Type == string(corev1.DisruptionTarget):
+		return PodEvicted
+	case o.Type != corev1.EventTypeNormal:
+		return Unknown
+	case o.Kind == "Node":
+		return ProgressNode
+	}
+	return ProgressOther
+}

@@ -1,0 +1,130 @@
+package diagnosis
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/basalt-sh/basalt/pkg/events"
+)
+
+const kindPod = "Pod"
+
+// FromEvent returns what an Event says.
+func FromEvent(event *corev1.Event) Observation {
+	return Observation{
+		Origin:    events.OriginEvent,
+		Kind:      event.InvolvedObject.Kind,
+		Type:      event.Type,
+		Reason:    event.Reason,
+		Message:   event.Message,
+		Container: containerOf(event.InvolvedObject.FieldPath),
+	}
+}
+
+// containerOf reads a field path such as spec.initContainers{setup}.
+func containerOf(fieldPath string) string {
+	_, rest, ok := strings.Cut(fieldPath, "ontainers{")
+	if !ok {
+		return ""
+	}
+	return strings.TrimSuffix(rest, "}")
+}
+
+// FromPod returns what a pod's status says now: its reason, the conditions that
+// tell of trouble, and each init, sidecar and main container that is not running.
+// A container in CrashLoopBackOff also gives its last exit, which says why.
+func FromPod(pod *corev1.Pod) []Observation {
+	var seen []Observation
+	if pod.Status.Reason != "" {
+		seen = append(seen, fromStatusReason(pod))
+	}
+	for _, condition := range pod.Status.Conditions {
+		unscheduled := condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse
+		targeted := condition.Type == corev1.DisruptionTarget && condition.Status == corev1.ConditionTrue
+		if unscheduled || targeted {
+			seen = append(seen, fromCondition(condition))
+		}
+	}
+	for _, status := range containerStatuses(pod) {
+		waiting, exit := status.State.Waiting, status.State.Terminated
+		if waiting != nil && waiting.Reason != "" {
+			seen = append(seen, Observation{Origin: events.OriginWaiting, Kind: kindPod, Reason: waiting.Reason, Message: waiting.Message, Container: status.Name})
+			if waiting.Reason == "CrashLoopBackOff" {
+				exit = status.LastTerminationState.Terminated
+			}
+		}
+		// The kubelet kills sidecars when the pod is over, so their exit then says nothing.
+		if exit != nil && (!isSidecar(pod, status.Name) || !isTerminal(pod)) {
+			seen = append(seen, fromExit(status.Name, exit))
+		}
+	}
+	return seen
+}
+
+func fromStatusReason(pod *corev1.Pod) Observation {
+	return Observation{Origin: events.OriginPod, Kind: kindPod, Reason: pod.Status.Reason, Message: pod.Status.Message}
+}
+
+func fromCondition(c corev1.PodCondition) Observation {
+	return Observation{Origin: events.OriginPod, Kind: kindPod, Type: string(c.Type), Reason: c.Reason, Message: c.Message}
+}
+
+func fromExit(container string, exit *corev1.ContainerStateTerminated) Observation {
+	code := exit.ExitCode
+	return Observation{Origin: events.OriginTerminated, Kind: kindPod, Reason: exit.Reason, Message: exit.Message, Container: container, ExitCode: &code}
+}
+
+// Started reports whether a regular container is running or has run.
+// One whose process could not be started has not.
+func Started(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || slices.ContainsFunc(pod.Status.ContainerStatuses, hasRun)
+}
+
+func hasRun(status corev1.ContainerStatus) bool {
+	return status.State.Running != nil || ranBefore(status.State.Terminated) || ranBefore(status.LastTerminationState.Terminated)
+}
+
+func ranBefore(exit *corev1.ContainerStateTerminated) bool {
+	if exit == nil {
+		return false
+	}
+	switch exit.Reason {
+	case "StartError", "ContainerCannotRun":
+		return false
+	case "ContainerStatusUnknown": // The kubelet also says this of containers that it never made.
+		return !exit.StartedAt.IsZero()
+	}
+	return true
+}
+
+func containerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
+	if len(pod.Status.InitContainerStatuses) == 0 {
+		return pod.Status.ContainerStatuses
+	}
+	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+}
+
+func isSidecar(pod *corev1.Pod, container string) bool {
+	for i := range pod.Spec.InitContainers {
+		if c := &pod.Spec.InitContainers[i]; c.Name == container {
+			return c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
+		}
+	}
+	return false
+}
+
+func isTerminal(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// trueCondition returns the pod's condition of that type if its status is True.
+func trueCondition(pod *corev1.Pod, kind corev1.PodConditionType) *corev1.PodCondition {
+	for i := range pod.Status.Conditions {
+		if c := &pod.Status.Conditions[i]; c.Type == kind && c.Status == corev1.ConditionTrue {
+			return c
+		}
+	}
+	return nil
+}
