@@ -151,6 +151,7 @@ spec:
                           type: array
                       type: object
                     maxRetry:
+                      default: 3
                       format: int32
                       minimum: 0
                       type: integer

@@ -130,6 +130,7 @@ spec:
                           type: array
                       type: object
                     maxRetry:
+                      default: 3
                       format: int32
                       minimum: 0
                       type: integer
