@@ -136,6 +136,7 @@ spec:
                               format: int32
                               type: integer
                             timeout:
+                              pattern: ^-?(0|\d{1,6}(\.\d+)?h|\d{1,7}(\.\d+)?m|\d{1,9}(\.\d+)?(s|ms|us|µs|ns))(\d{1,7}(\.\d+)?(m|s|ms|us|µs|ns)){0,4}$
                               type: string
                           type: object
                         type: array
@@ -149,6 +150,7 @@ spec:
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
                       runningEstimate:
+                        pattern: ^-?(0|\d{1,6}(\.\d+)?h|\d{1,7}(\.\d+)?m|\d{1,9}(\.\d+)?(s|ms|us|µs|ns))(\d{1,7}(\.\d+)?(m|s|ms|us|µs|ns)){0,4}$
                         type: string
                       schedulerName:
                         maxLength: 63
@@ -251,6 +253,7 @@ spec:
                                     format: int32
                                     type: integer
                                   timeout:
+                                    pattern: ^-?(0|\d{1,6}(\.\d+)?h|\d{1,7}(\.\d+)?m|\d{1,9}(\.\d+)?(s|ms|us|µs|ns))(\d{1,7}(\.\d+)?(m|s|ms|us|µs|ns)){0,4}$
                                     type: string
                                 type: object
                               type: array

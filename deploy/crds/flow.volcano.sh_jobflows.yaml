@@ -177,6 +177,7 @@ spec:
                                     format: int32
                                     type: integer
                                   timeout:
+                                    pattern: ^-?(0|\d{1,6}(\.\d+)?h|\d{1,7}(\.\d+)?m|\d{1,9}(\.\d+)?(s|ms|us|µs|ns))(\d{1,7}(\.\d+)?(m|s|ms|us|µs|ns)){0,4}$
                                     type: string
                                 type: object
                               type: array
@@ -189,6 +190,7 @@ spec:
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               type: string
                             runningEstimate:
+                              pattern: ^-?(0|\d{1,6}(\.\d+)?h|\d{1,7}(\.\d+)?m|\d{1,9}(\.\d+)?(s|ms|us|µs|ns))(\d{1,7}(\.\d+)?(m|s|ms|us|µs|ns)){0,4}$
                               type: string
                             schedulerName:
                               maxLength: 63
@@ -285,6 +287,7 @@ spec:
                                           format: int32
                                           type: integer
                                         timeout:
+                                          pattern: ^-?(0|\d{1,6}(\.\d+)?h|\d{1,7}(\.\d+)?m|\d{1,9}(\.\d+)?(s|ms|us|µs|ns))(\d{1,7}(\.\d+)?(m|s|ms|us|µs|ns)){0,4}$
                                           type: string
                                       type: object
                                     type: array
@@ -731,12 +734,9 @@ spec:
                                                               key:
                                                                 type: string
                                                               name:
-                                                                default: ""
                                                                 type: string
                                                               optional:
                                                                 type: boolean
-                                                            required:
-                                                            - key
                                                             type: object
                                                             x-kubernetes-map-type: atomic
                                                           fieldRef:
@@ -745,8 +745,6 @@ spec:
                                                                 type: string
                                                               fieldPath:
                                                                 type: string
-                                                            required:
-                                                            - fieldPath
                                                             type: object
                                                             x-kubernetes-map-type: atomic
                                                           fileKeyRef:
@@ -754,16 +752,11 @@ spec:
                                                               key:
                                                                 type: string
                                                               optional:
-                                                                default: false
                                                                 type: boolean
                                                               path:
                                                                 type: string
                                                               volumeName:
                                                                 type: string
-                                                            required:
-                                                            - key
-                                                            - path
-                                                            - volumeName
                                                             type: object
                                                             x-kubernetes-map-type: atomic
                                                           resourceFieldRef:
@@ -778,8 +771,6 @@ spec:
                                                                 x-kubernetes-int-or-string: true
                                                               resource:
                                                                 type: string
-                                                            required:
-                                                            - resource
                                                             type: object
                                                             x-kubernetes-map-type: atomic
                                                           secretKeyRef:
@@ -787,29 +778,20 @@ spec:
                                                               key:
                                                                 type: string
                                                               name:
-                                                                default: ""
                                                                 type: string
                                                               optional:
                                                                 type: boolean
-                                                            required:
-                                                            - key
                                                             type: object
                                                             x-kubernetes-map-type: atomic
                                                         type: object
-                                                    required:
-                                                    - name
                                                     type: object
                                                   type: array
-                                                  x-kubernetes-list-map-keys:
-                                                  - name
-                                                  x-kubernetes-list-type: map
                                                 envFrom:
                                                   items:
                                                     properties:
                                                       configMapRef:
                                                         properties:
                                                           name:
-                                                            default: ""
                                                             type: string
                                                           optional:
                                                             type: boolean
@@ -820,7 +802,6 @@ spec:
                                                       secretRef:
                                                         properties:
                                                           name:
-                                                            default: ""
                                                             type: string
                                                           optional:
                                                             type: boolean
@@ -856,9 +837,6 @@ spec:
                                                                     type: string
                                                                   value:
                                                                     type: string
-                                                                required:
-                                                                - name
-                                                                - value
                                                                 type: object
                                                               type: array
                                                               x-kubernetes-list-type: atomic
@@ -873,16 +851,12 @@ spec:
                                                               type: string
                                                             scheme:
                                                               type: string
-                                                          required:
-                                                          - port
                                                           type: object
                                                         sleep:
                                                           properties:
                                                             seconds:
                                                               format: int64
                                                               type: integer
-                                                          required:
-                                                          - seconds
                                                           type: object
                                                         tcpSocket:
                                                           properties:
@@ -893,8 +867,6 @@ spec:
                                                               - type: integer
                                                               - type: string
                                                               x-kubernetes-int-or-string: true
-                                                          required:
-                                                          - port
                                                           type: object
                                                       type: object
                                                     preStop:
@@ -918,9 +890,6 @@ spec:
                                                                     type: string
                                                                   value:
                                                                     type: string
-                                                                required:
-                                                                - name
-                                                                - value
                                                                 type: object
                                                               type: array
                                                               x-kubernetes-list-type: atomic
@@ -935,16 +904,12 @@ spec:
                                                               type: string
                                                             scheme:
                                                               type: string
-                                                          required:
-                                                          - port
                                                           type: object
                                                         sleep:
                                                           properties:
                                                             seconds:
                                                               format: int64
                                                               type: integer
-                                                          required:
-                                                          - seconds
                                                           type: object
                                                         tcpSocket:
                                                           properties:
@@ -955,8 +920,6 @@ spec:
                                                               - type: integer
                                                               - type: string
                                                               x-kubernetes-int-or-string: true
-                                                          required:
-                                                          - port
                                                           type: object
                                                       type: object
                                                     stopSignal:
@@ -983,10 +946,7 @@ spec:
                                                           format: int32
                                                           type: integer
                                                         service:
-                                                          default: ""
                                                           type: string
-                                                      required:
-                                                      - port
                                                       type: object
                                                     httpGet:
                                                       properties:
@@ -999,9 +959,6 @@ spec:
                                                                 type: string
                                                               value:
                                                                 type: string
-                                                            required:
-                                                            - name
-                                                            - value
                                                             type: object
                                                           type: array
                                                           x-kubernetes-list-type: atomic
@@ -1016,8 +973,6 @@ spec:
                                                           type: string
                                                         scheme:
                                                           type: string
-                                                      required:
-                                                      - port
                                                       type: object
                                                     initialDelaySeconds:
                                                       format: int32
@@ -1037,8 +992,6 @@ spec:
                                                           - type: integer
                                                           - type: string
                                                           x-kubernetes-int-or-string: true
-                                                      required:
-                                                      - port
                                                       type: object
                                                     terminationGracePeriodSeconds:
                                                       format: int64
@@ -1063,16 +1016,9 @@ spec:
                                                       name:
                                                         type: string
                                                       protocol:
-                                                        default: TCP
                                                         type: string
-                                                    required:
-                                                    - containerPort
                                                     type: object
                                                   type: array
-                                                  x-kubernetes-list-map-keys:
-                                                  - containerPort
-                                                  - protocol
-                                                  x-kubernetes-list-type: map
                                                 readinessProbe:
                                                   properties:
                                                     exec:
@@ -1094,10 +1040,7 @@ spec:
                                                           format: int32
                                                           type: integer
                                                         service:
-                                                          default: ""
                                                           type: string
-                                                      required:
-                                                      - port
                                                       type: object
                                                     httpGet:
                                                       properties:
@@ -1110,9 +1053,6 @@ spec:
                                                                 type: string
                                                               value:
                                                                 type: string
-                                                            required:
-                                                            - name
-                                                            - value
                                                             type: object
                                                           type: array
                                                           x-kubernetes-list-type: atomic
@@ -1127,8 +1067,6 @@ spec:
                                                           type: string
                                                         scheme:
                                                           type: string
-                                                      required:
-                                                      - port
                                                       type: object
                                                     initialDelaySeconds:
                                                       format: int32
@@ -1148,8 +1086,6 @@ spec:
                                                           - type: integer
                                                           - type: string
                                                           x-kubernetes-int-or-string: true
-                                                      required:
-                                                      - port
                                                       type: object
                                                     terminationGracePeriodSeconds:
                                                       format: int64
@@ -1165,9 +1101,6 @@ spec:
                                                         type: string
                                                       restartPolicy:
                                                         type: string
-                                                    required:
-                                                    - resourceName
-                                                    - restartPolicy
                                                     type: object
                                                   type: array
                                                   x-kubernetes-list-type: atomic
@@ -1180,13 +1113,8 @@ spec:
                                                             type: string
                                                           request:
                                                             type: string
-                                                        required:
-                                                        - name
                                                         type: object
                                                       type: array
-                                                      x-kubernetes-list-map-keys:
-                                                      - name
-                                                      x-kubernetes-list-type: map
                                                     limits:
                                                       additionalProperties:
                                                         anyOf:
@@ -1221,11 +1149,7 @@ spec:
                                                               type: integer
                                                             type: array
                                                             x-kubernetes-list-type: set
-                                                        required:
-                                                        - operator
                                                         type: object
-                                                    required:
-                                                    - action
                                                     type: object
                                                   type: array
                                                   x-kubernetes-list-type: atomic
@@ -1239,8 +1163,6 @@ spec:
                                                           type: string
                                                         type:
                                                           type: string
-                                                      required:
-                                                      - type
                                                       type: object
                                                     capabilities:
                                                       properties:
@@ -1286,8 +1208,6 @@ spec:
                                                           type: string
                                                         type:
                                                           type: string
-                                                      required:
-                                                      - type
                                                       type: object
                                                     windowsOptions:
                                                       properties:
@@ -1322,10 +1242,7 @@ spec:
                                                           format: int32
                                                           type: integer
                                                         service:
-                                                          default: ""
                                                           type: string
-                                                      required:
-                                                      - port
                                                       type: object
                                                     httpGet:
                                                       properties:
@@ -1338,9 +1255,6 @@ spec:
                                                                 type: string
                                                               value:
                                                                 type: string
-                                                            required:
-                                                            - name
-                                                            - value
                                                             type: object
                                                           type: array
                                                           x-kubernetes-list-type: atomic
@@ -1355,8 +1269,6 @@ spec:
                                                           type: string
                                                         scheme:
                                                           type: string
-                                                      required:
-                                                      - port
                                                       type: object
                                                     initialDelaySeconds:
                                                       format: int32
@@ -1376,8 +1288,6 @@ spec:
                                                           - type: integer
                                                           - type: string
                                                           x-kubernetes-int-or-string: true
-                                                      required:
-                                                      - port
                                                       type: object
                                                     terminationGracePeriodSeconds:
                                                       format: int64
@@ -1403,14 +1313,8 @@ spec:
                                                         type: string
                                                       name:
                                                         type: string
-                                                    required:
-                                                    - devicePath
-                                                    - name
                                                     type: object
                                                   type: array
-                                                  x-kubernetes-list-map-keys:
-                                                  - devicePath
-                                                  x-kubernetes-list-type: map
                                                 volumeMounts:
                                                   items:
                                                     properties:
@@ -1433,23 +1337,12 @@ spec:
                                                         type: string
                                                       subPathExpr:
                                                         type: string
-                                                    required:
-                                                    - mountPath
-                                                    - name
                                                     type: object
                                                   type: array
-                                                  x-kubernetes-list-map-keys:
-                                                  - mountPath
-                                                  x-kubernetes-list-type: map
                                                 workingDir:
                                                   type: string
-                                              required:
-                                              - name
                                               type: object
                                             type: array
-                                            x-kubernetes-list-map-keys:
-                                            - name
-                                            x-kubernetes-list-type: map
                                           dnsConfig:
                                             properties:
                                               nameservers:
@@ -1504,12 +1397,9 @@ spec:
                                                               key:
                                                                 type: string
                                                               name:
-                                                                default: ""
                                                                 type: string
                                                               optional:
                                                                 type: boolean
-                                                            required:
-                                                            - key
                                                             type: object
                                                             x-kubernetes-map-type: atomic
                                                           fieldRef:
@@ -1518,8 +1408,6 @@ spec:
                                                                 type: string
                                                               fieldPath:
                                                                 type: string
-                                                            required:
-                                                            - fieldPath
                                                             type: object
                                                             x-kubernetes-map-type: atomic
                                                           fileKeyRef:
@@ -1527,16 +1415,11 @@ spec:
                                                               key:
                                                                 type: string
                                                               optional:
-                                                                default: false
                                                                 type: boolean
                                                               path:
                                                                 type: string
                                                               volumeName:
                                                                 type: string
-                                                            required:
-                                                            - key
-                                                            - path
-                                                            - volumeName
                                                             type: object
                                                             x-kubernetes-map-type: atomic
                                                           resourceFieldRef:
@@ -1551,8 +1434,6 @@ spec:
                                                                 x-kubernetes-int-or-string: true
                                                               resource:
                                                                 type: string
-                                                            required:
-                                                            - resource
                                                             type: object
                                                             x-kubernetes-map-type: atomic
                                                           secretKeyRef:
@@ -1560,29 +1441,20 @@ spec:
                                                               key:
                                                                 type: string
                                                               name:
-                                                                default: ""
                                                                 type: string
                                                               optional:
                                                                 type: boolean
-                                                            required:
-                                                            - key
                                                             type: object
                                                             x-kubernetes-map-type: atomic
                                                         type: object
-                                                    required:
-                                                    - name
                                                     type: object
                                                   type: array
-                                                  x-kubernetes-list-map-keys:
-                                                  - name
-                                                  x-kubernetes-list-type: map
                                                 envFrom:
                                                   items:
                                                     properties:
                                                       configMapRef:
                                                         properties:
                                                           name:
-                                                            default: ""
                                                             type: string
                                                           optional:
                                                             type: boolean
@@ -1593,7 +1465,6 @@ spec:
                                                       secretRef:
                                                         properties:
                                                           name:
-                                                            default: ""
                                                             type: string
                                                           optional:
                                                             type: boolean
@@ -1629,9 +1500,6 @@ spec:
                                                                     type: string
                                                                   value:
                                                                     type: string
-                                                                required:
-                                                                - name
-                                                                - value
                                                                 type: object
                                                               type: array
                                                               x-kubernetes-list-type: atomic
@@ -1646,16 +1514,12 @@ spec:
                                                               type: string
                                                             scheme:
                                                               type: string
-                                                          required:
-                                                          - port
                                                           type: object
                                                         sleep:
                                                           properties:
                                                             seconds:
                                                               format: int64
                                                               type: integer
-                                                          required:
-                                                          - seconds
                                                           type: object
                                                         tcpSocket:
                                                           properties:
@@ -1666,8 +1530,6 @@ spec:
                                                               - type: integer
                                                               - type: string
                                                               x-kubernetes-int-or-string: true
-                                                          required:
-                                                          - port
                                                           type: object
                                                       type: object
                                                     preStop:
@@ -1691,9 +1553,6 @@ spec:
                                                                     type: string
                                                                   value:
                                                                     type: string
-                                                                required:
-                                                                - name
-                                                                - value
                                                                 type: object
                                                               type: array
                                                               x-kubernetes-list-type: atomic
@@ -1708,16 +1567,12 @@ spec:
                                                               type: string
                                                             scheme:
                                                               type: string
-                                                          required:
-                                                          - port
                                                           type: object
                                                         sleep:
                                                           properties:
                                                             seconds:
                                                               format: int64
                                                               type: integer
-                                                          required:
-                                                          - seconds
                                                           type: object
                                                         tcpSocket:
                                                           properties:
@@ -1728,8 +1583,6 @@ spec:
                                                               - type: integer
                                                               - type: string
                                                               x-kubernetes-int-or-string: true
-                                                          required:
-                                                          - port
                                                           type: object
                                                       type: object
                                                     stopSignal:
@@ -1756,10 +1609,7 @@ spec:
                                                           format: int32
                                                           type: integer
                                                         service:
-                                                          default: ""
                                                           type: string
-                                                      required:
-                                                      - port
                                                       type: object
                                                     httpGet:
                                                       properties:
@@ -1772,9 +1622,6 @@ spec:
                                                                 type: string
                                                               value:
                                                                 type: string
-                                                            required:
-                                                            - name
-                                                            - value
                                                             type: object
                                                           type: array
                                                           x-kubernetes-list-type: atomic
@@ -1789,8 +1636,6 @@ spec:
                                                           type: string
                                                         scheme:
                                                           type: string
-                                                      required:
-                                                      - port
                                                       type: object
                                                     initialDelaySeconds:
                                                       format: int32
@@ -1810,8 +1655,6 @@ spec:
                                                           - type: integer
                                                           - type: string
                                                           x-kubernetes-int-or-string: true
-                                                      required:
-                                                      - port
                                                       type: object
                                                     terminationGracePeriodSeconds:
                                                       format: int64
@@ -1836,16 +1679,9 @@ spec:
                                                       name:
                                                         type: string
                                                       protocol:
-                                                        default: TCP
                                                         type: string
-                                                    required:
-                                                    - containerPort
                                                     type: object
                                                   type: array
-                                                  x-kubernetes-list-map-keys:
-                                                  - containerPort
-                                                  - protocol
-                                                  x-kubernetes-list-type: map
                                                 readinessProbe:
                                                   properties:
                                                     exec:
@@ -1867,10 +1703,7 @@ spec:
                                                           format: int32
                                                           type: integer
                                                         service:
-                                                          default: ""
                                                           type: string
-                                                      required:
-                                                      - port
                                                       type: object
                                                     httpGet:
                                                       properties:
@@ -1883,9 +1716,6 @@ spec:
                                                                 type: string
                                                               value:
                                                                 type: string
-                                                            required:
-                                                            - name
-                                                            - value
                                                             type: object
                                                           type: array
                                                           x-kubernetes-list-type: atomic
@@ -1900,8 +1730,6 @@ spec:
                                                           type: string
                                                         scheme:
                                                           type: string
-                                                      required:
-                                                      - port
                                                       type: object
                                                     initialDelaySeconds:
                                                       format: int32
@@ -1921,8 +1749,6 @@ spec:
                                                           - type: integer
                                                           - type: string
                                                           x-kubernetes-int-or-string: true
-                                                      required:
-                                                      - port
                                                       type: object
                                                     terminationGracePeriodSeconds:
                                                       format: int64
@@ -1938,9 +1764,6 @@ spec:
                                                         type: string
                                                       restartPolicy:
                                                         type: string
-                                                    required:
-                                                    - resourceName
-                                                    - restartPolicy
                                                     type: object
                                                   type: array
                                                   x-kubernetes-list-type: atomic
@@ -1953,13 +1776,8 @@ spec:
                                                             type: string
                                                           request:
                                                             type: string
-                                                        required:
-                                                        - name
                                                         type: object
                                                       type: array
-                                                      x-kubernetes-list-map-keys:
-                                                      - name
-                                                      x-kubernetes-list-type: map
                                                     limits:
                                                       additionalProperties:
                                                         anyOf:
@@ -1994,11 +1812,7 @@ spec:
                                                               type: integer
                                                             type: array
                                                             x-kubernetes-list-type: set
-                                                        required:
-                                                        - operator
                                                         type: object
-                                                    required:
-                                                    - action
                                                     type: object
                                                   type: array
                                                   x-kubernetes-list-type: atomic
@@ -2012,8 +1826,6 @@ spec:
                                                           type: string
                                                         type:
                                                           type: string
-                                                      required:
-                                                      - type
                                                       type: object
                                                     capabilities:
                                                       properties:
@@ -2059,8 +1871,6 @@ spec:
                                                           type: string
                                                         type:
                                                           type: string
-                                                      required:
-                                                      - type
                                                       type: object
                                                     windowsOptions:
                                                       properties:
@@ -2095,10 +1905,7 @@ spec:
                                                           format: int32
                                                           type: integer
                                                         service:
-                                                          default: ""
                                                           type: string
-                                                      required:
-                                                      - port
                                                       type: object
                                                     httpGet:
                                                       properties:
@@ -2111,9 +1918,6 @@ spec:
                                                                 type: string
                                                               value:
                                                                 type: string
-                                                            required:
-                                                            - name
-                                                            - value
                                                             type: object
                                                           type: array
                                                           x-kubernetes-list-type: atomic
@@ -2128,8 +1932,6 @@ spec:
                                                           type: string
                                                         scheme:
                                                           type: string
-                                                      required:
-                                                      - port
                                                       type: object
                                                     initialDelaySeconds:
                                                       format: int32
@@ -2149,8 +1951,6 @@ spec:
                                                           - type: integer
                                                           - type: string
                                                           x-kubernetes-int-or-string: true
-                                                      required:
-                                                      - port
                                                       type: object
                                                     terminationGracePeriodSeconds:
                                                       format: int64
@@ -2178,14 +1978,8 @@ spec:
                                                         type: string
                                                       name:
                                                         type: string
-                                                    required:
-                                                    - devicePath
-                                                    - name
                                                     type: object
                                                   type: array
-                                                  x-kubernetes-list-map-keys:
-                                                  - devicePath
-                                                  x-kubernetes-list-type: map
                                                 volumeMounts:
                                                   items:
                                                     properties:
@@ -2208,23 +2002,12 @@ spec:
                                                         type: string
                                                       subPathExpr:
                                                         type: string
-                                                    required:
-                                                    - mountPath
-                                                    - name
                                                     type: object
                                                   type: array
-                                                  x-kubernetes-list-map-keys:
-                                                  - mountPath
-                                                  x-kubernetes-list-type: map
                                                 workingDir:
                                                   type: string
-                                              required:
-                                              - name
                                               type: object
                                             type: array
-                                            x-kubernetes-list-map-keys:
-                                            - name
-                                            x-kubernetes-list-type: map
                                           evictionResponders:
                                             items:
                                               properties:
@@ -2236,16 +2019,10 @@ spec:
                                                   maximum: 100000
                                                   minimum: 0
                                                   type: integer
-                                              required:
-                                              - name
-                                              - priority
                                               type: object
                                               x-kubernetes-map-type: atomic
                                             maxItems: 10
                                             type: array
-                                            x-kubernetes-list-map-keys:
-                                            - name
-                                            x-kubernetes-list-type: map
                                           hostAliases:
                                             items:
                                               properties:
@@ -2256,13 +2033,8 @@ spec:
                                                   x-kubernetes-list-type: atomic
                                                 ip:
                                                   type: string
-                                              required:
-                                              - ip
                                               type: object
                                             type: array
-                                            x-kubernetes-list-map-keys:
-                                            - ip
-                                            x-kubernetes-list-type: map
                                           hostIPC:
                                             type: boolean
                                           hostNetwork:
@@ -2279,14 +2051,10 @@ spec:
                                             items:
                                               properties:
                                                 name:
-                                                  default: ""
                                                   type: string
                                               type: object
                                               x-kubernetes-map-type: atomic
                                             type: array
-                                            x-kubernetes-list-map-keys:
-                                            - name
-                                            x-kubernetes-list-type: map
                                           initContainers:
                                             items:
                                               properties:
@@ -2314,12 +2082,9 @@ spec:
                                                               key:
                                                                 type: string
                                                               name:
-                                                                default: ""
                                                                 type: string
                                                               optional:
                                                                 type: boolean
-                                                            required:
-                                                            - key
                                                             type: object
                                                             x-kubernetes-map-type: atomic
                                                           fieldRef:
@@ -2328,8 +2093,6 @@ spec:
                                                                 type: string
                                                               fieldPath:
                                                                 type: string
-                                                            required:
-                                                            - fieldPath
                                                             type: object
                                                             x-kubernetes-map-type: atomic
                                                           fileKeyRef:
@@ -2337,16 +2100,11 @@ spec:
                                                               key:
                                                                 type: string
                                                               optional:
-                                                                default: false
                                                                 type: boolean
                                                               path:
                                                                 type: string
                                                               volumeName:
                                                                 type: string
-                                                            required:
-                                                            - key
-                                                            - path
-                                                            - volumeName
                                                             type: object
                                                             x-kubernetes-map-type: atomic
                                                           resourceFieldRef:
@@ -2361,8 +2119,6 @@ spec:
                                                                 x-kubernetes-int-or-string: true
                                                               resource:
                                                                 type: string
-                                                            required:
-                                                            - resource
                                                             type: object
                                                             x-kubernetes-map-type: atomic
                                                           secretKeyRef:
@@ -2370,29 +2126,20 @@ spec:
                                                               key:
                                                                 type: string
                                                               name:
-                                                                default: ""
                                                                 type: string
                                                               optional:
                                                                 type: boolean
-                                                            required:
-                                                            - key
                                                             type: object
                                                             x-kubernetes-map-type: atomic
                                                         type: object
-                                                    required:
-                                                    - name
                                                     type: object
                                                   type: array
-                                                  x-kubernetes-list-map-keys:
-                                                  - name
-                                                  x-kubernetes-list-type: map
                                                 envFrom:
                                                   items:
                                                     properties:
                                                       configMapRef:
                                                         properties:
                                                           name:
-                                                            default: ""
                                                             type: string
                                                           optional:
                                                             type: boolean
@@ -2403,7 +2150,6 @@ spec:
                                                       secretRef:
                                                         properties:
                                                           name:
-                                                            default: ""
                                                             type: string
                                                           optional:
                                                             type: boolean
@@ -2439,9 +2185,6 @@ spec:
                                                                     type: string
                                                                   value:
                                                                     type: string
-                                                                required:
-                                                                - name
-                                                                - value
                                                                 type: object
                                                               type: array
                                                               x-kubernetes-list-type: atomic
@@ -2456,16 +2199,12 @@ spec:
                                                               type: string
                                                             scheme:
                                                               type: string
-                                                          required:
-                                                          - port
                                                           type: object
                                                         sleep:
                                                           properties:
                                                             seconds:
                                                               format: int64
                                                               type: integer
-                                                          required:
-                                                          - seconds
                                                           type: object
                                                         tcpSocket:
                                                           properties:
@@ -2476,8 +2215,6 @@ spec:
                                                               - type: integer
                                                               - type: string
                                                               x-kubernetes-int-or-string: true
-                                                          required:
-                                                          - port
                                                           type: object
                                                       type: object
                                                     preStop:
@@ -2501,9 +2238,6 @@ spec:
                                                                     type: string
                                                                   value:
                                                                     type: string
-                                                                required:
-                                                                - name
-                                                                - value
                                                                 type: object
                                                               type: array
                                                               x-kubernetes-list-type: atomic
@@ -2518,16 +2252,12 @@ spec:
                                                               type: string
                                                             scheme:
                                                               type: string
-                                                          required:
-                                                          - port
                                                           type: object
                                                         sleep:
                                                           properties:
                                                             seconds:
                                                               format: int64
                                                               type: integer
-                                                          required:
-                                                          - seconds
                                                           type: object
                                                         tcpSocket:
                                                           properties:
@@ -2538,8 +2268,6 @@ spec:
                                                               - type: integer
                                                               - type: string
                                                               x-kubernetes-int-or-string: true
-                                                          required:
-                                                          - port
                                                           type: object
                                                       type: object
                                                     stopSignal:
@@ -2566,10 +2294,7 @@ spec:
                                                           format: int32
                                                           type: integer
                                                         service:
-                                                          default: ""
                                                           type: string
-                                                      required:
-                                                      - port
                                                       type: object
                                                     httpGet:
                                                       properties:
@@ -2582,9 +2307,6 @@ spec:
                                                                 type: string
                                                               value:
                                                                 type: string
-                                                            required:
-                                                            - name
-                                                            - value
                                                             type: object
                                                           type: array
                                                           x-kubernetes-list-type: atomic
@@ -2599,8 +2321,6 @@ spec:
                                                           type: string
                                                         scheme:
                                                           type: string
-                                                      required:
-                                                      - port
                                                       type: object
                                                     initialDelaySeconds:
                                                       format: int32
@@ -2620,8 +2340,6 @@ spec:
                                                           - type: integer
                                                           - type: string
                                                           x-kubernetes-int-or-string: true
-                                                      required:
-                                                      - port
                                                       type: object
                                                     terminationGracePeriodSeconds:
                                                       format: int64
@@ -2646,16 +2364,9 @@ spec:
                                                       name:
                                                         type: string
                                                       protocol:
-                                                        default: TCP
                                                         type: string
-                                                    required:
-                                                    - containerPort
                                                     type: object
                                                   type: array
-                                                  x-kubernetes-list-map-keys:
-                                                  - containerPort
-                                                  - protocol
-                                                  x-kubernetes-list-type: map
                                                 readinessProbe:
                                                   properties:
                                                     exec:
@@ -2677,10 +2388,7 @@ spec:
                                                           format: int32
                                                           type: integer
                                                         service:
-                                                          default: ""
                                                           type: string
-                                                      required:
-                                                      - port
                                                       type: object
                                                     httpGet:
                                                       properties:
@@ -2693,9 +2401,6 @@ spec:
                                                                 type: string
                                                               value:
                                                                 type: string
-                                                            required:
-                                                            - name
-                                                            - value
                                                             type: object
                                                           type: array
                                                           x-kubernetes-list-type: atomic
@@ -2710,8 +2415,6 @@ spec:
                                                           type: string
                                                         scheme:
                                                           type: string
-                                                      required:
-                                                      - port
                                                       type: object
                                                     initialDelaySeconds:
                                                       format: int32
@@ -2731,8 +2434,6 @@ spec:
                                                           - type: integer
                                                           - type: string
                                                           x-kubernetes-int-or-string: true
-                                                      required:
-                                                      - port
                                                       type: object
                                                     terminationGracePeriodSeconds:
                                                       format: int64
@@ -2748,9 +2449,6 @@ spec:
                                                         type: string
                                                       restartPolicy:
                                                         type: string
-                                                    required:
-                                                    - resourceName
-                                                    - restartPolicy
                                                     type: object
                                                   type: array
                                                   x-kubernetes-list-type: atomic
@@ -2763,13 +2461,8 @@ spec:
                                                             type: string
                                                           request:
                                                             type: string
-                                                        required:
-                                                        - name
                                                         type: object
                                                       type: array
-                                                      x-kubernetes-list-map-keys:
-                                                      - name
-                                                      x-kubernetes-list-type: map
                                                     limits:
                                                       additionalProperties:
                                                         anyOf:
@@ -2804,11 +2497,7 @@ spec:
                                                               type: integer
                                                             type: array
                                                             x-kubernetes-list-type: set
-                                                        required:
-                                                        - operator
                                                         type: object
-                                                    required:
-                                                    - action
                                                     type: object
                                                   type: array
                                                   x-kubernetes-list-type: atomic
@@ -2822,8 +2511,6 @@ spec:
                                                           type: string
                                                         type:
                                                           type: string
-                                                      required:
-                                                      - type
                                                       type: object
                                                     capabilities:
                                                       properties:
@@ -2869,8 +2556,6 @@ spec:
                                                           type: string
                                                         type:
                                                           type: string
-                                                      required:
-                                                      - type
                                                       type: object
                                                     windowsOptions:
                                                       properties:
@@ -2905,10 +2590,7 @@ spec:
                                                           format: int32
                                                           type: integer
                                                         service:
-                                                          default: ""
                                                           type: string
-                                                      required:
-                                                      - port
                                                       type: object
                                                     httpGet:
                                                       properties:
@@ -2921,9 +2603,6 @@ spec:
                                                                 type: string
                                                               value:
                                                                 type: string
-                                                            required:
-                                                            - name
-                                                            - value
                                                             type: object
                                                           type: array
                                                           x-kubernetes-list-type: atomic
@@ -2938,8 +2617,6 @@ spec:
                                                           type: string
                                                         scheme:
                                                           type: string
-                                                      required:
-                                                      - port
                                                       type: object
                                                     initialDelaySeconds:
                                                       format: int32
@@ -2959,8 +2636,6 @@ spec:
                                                           - type: integer
                                                           - type: string
                                                           x-kubernetes-int-or-string: true
-                                                      required:
-                                                      - port
                                                       type: object
                                                     terminationGracePeriodSeconds:
                                                       format: int64
@@ -2986,14 +2661,8 @@ spec:
                                                         type: string
                                                       name:
                                                         type: string
-                                                    required:
-                                                    - devicePath
-                                                    - name
                                                     type: object
                                                   type: array
-                                                  x-kubernetes-list-map-keys:
-                                                  - devicePath
-                                                  x-kubernetes-list-type: map
                                                 volumeMounts:
                                                   items:
                                                     properties:
@@ -3016,23 +2685,12 @@ spec:
                                                         type: string
                                                       subPathExpr:
                                                         type: string
-                                                    required:
-                                                    - mountPath
-                                                    - name
                                                     type: object
                                                   type: array
-                                                  x-kubernetes-list-map-keys:
-                                                  - mountPath
-                                                  x-kubernetes-list-type: map
                                                 workingDir:
                                                   type: string
-                                              required:
-                                              - name
                                               type: object
                                             type: array
-                                            x-kubernetes-list-map-keys:
-                                            - name
-                                            x-kubernetes-list-type: map
                                           nodeName:
                                             type: string
                                           nodeSelector:
@@ -3077,13 +2735,8 @@ spec:
                                                   type: string
                                                 resourceClaimTemplateName:
                                                   type: string
-                                              required:
-                                              - name
                                               type: object
                                             type: array
-                                            x-kubernetes-list-map-keys:
-                                            - name
-                                            x-kubernetes-list-type: map
                                           resources:
                                             properties:
                                               claims:
@@ -3093,13 +2746,8 @@ spec:
                                                       type: string
                                                     request:
                                                       type: string
-                                                  required:
-                                                  - name
                                                   type: object
                                                 type: array
-                                                x-kubernetes-list-map-keys:
-                                                - name
-                                                x-kubernetes-list-type: map
                                               limits:
                                                 additionalProperties:
                                                   anyOf:
@@ -3128,13 +2776,8 @@ spec:
                                               properties:
                                                 name:
                                                   type: string
-                                              required:
-                                              - name
                                               type: object
                                             type: array
-                                            x-kubernetes-list-map-keys:
-                                            - name
-                                            x-kubernetes-list-type: map
                                           schedulingGroup:
                                             properties:
                                               podGroupName:
@@ -3259,9 +2902,6 @@ spec:
                                                               type: string
                                                             type: array
                                                             x-kubernetes-list-type: atomic
-                                                        required:
-                                                        - key
-                                                        - operator
                                                         type: object
                                                       type: array
                                                       x-kubernetes-list-type: atomic
@@ -3290,16 +2930,8 @@ spec:
                                                   type: string
                                                 whenUnsatisfiable:
                                                   type: string
-                                              required:
-                                              - maxSkew
-                                              - topologyKey
-                                              - whenUnsatisfiable
                                               type: object
                                             type: array
-                                            x-kubernetes-list-map-keys:
-                                            - topologyKey
-                                            - whenUnsatisfiable
-                                            x-kubernetes-list-type: map
                                           volumes:
                                             items:
                                               properties:
@@ -3314,8 +2946,6 @@ spec:
                                                       type: boolean
                                                     volumeID:
                                                       type: string
-                                                  required:
-                                                  - volumeID
                                                   type: object
                                                 azureDisk:
                                                   properties:
@@ -3326,16 +2956,11 @@ spec:
                                                     diskURI:
                                                       type: string
                                                     fsType:
-                                                      default: ext4
                                                       type: string
                                                     kind:
                                                       type: string
                                                     readOnly:
-                                                      default: false
                                                       type: boolean
-                                                  required:
-                                                  - diskName
-                                                  - diskURI
                                                   type: object
                                                 azureFile:
                                                   properties:
@@ -3345,9 +2970,6 @@ spec:
                                                       type: string
                                                     shareName:
                                                       type: string
-                                                  required:
-                                                  - secretName
-                                                  - shareName
                                                   type: object
                                                 cephfs:
                                                   properties:
@@ -3365,14 +2987,11 @@ spec:
                                                     secretRef:
                                                       properties:
                                                         name:
-                                                          default: ""
                                                           type: string
                                                       type: object
                                                       x-kubernetes-map-type: atomic
                                                     user:
                                                       type: string
-                                                  required:
-                                                  - monitors
                                                   type: object
                                                 cinder:
                                                   properties:
@@ -3383,14 +3002,11 @@ spec:
                                                     secretRef:
                                                       properties:
                                                         name:
-                                                          default: ""
                                                           type: string
                                                       type: object
                                                       x-kubernetes-map-type: atomic
                                                     volumeID:
                                                       type: string
-                                                  required:
-                                                  - volumeID
                                                   type: object
                                                 configMap:
                                                   properties:
@@ -3413,14 +3029,10 @@ spec:
                                                           user:
                                                             format: int64
                                                             type: integer
-                                                        required:
-                                                        - key
-                                                        - path
                                                         type: object
                                                       type: array
                                                       x-kubernetes-list-type: atomic
                                                     name:
-                                                      default: ""
                                                       type: string
                                                     optional:
                                                       type: boolean
@@ -3435,7 +3047,6 @@ spec:
                                                     nodePublishSecretRef:
                                                       properties:
                                                         name:
-                                                          default: ""
                                                           type: string
                                                       type: object
                                                       x-kubernetes-map-type: atomic
@@ -3445,8 +3056,6 @@ spec:
                                                       additionalProperties:
                                                         type: string
                                                       type: object
-                                                  required:
-                                                  - driver
                                                   type: object
                                                 downwardAPI:
                                                   properties:
@@ -3465,8 +3074,6 @@ spec:
                                                                 type: string
                                                               fieldPath:
                                                                 type: string
-                                                            required:
-                                                            - fieldPath
                                                             type: object
                                                             x-kubernetes-map-type: atomic
                                                           mode:
@@ -3486,15 +3093,11 @@ spec:
                                                                 x-kubernetes-int-or-string: true
                                                               resource:
                                                                 type: string
-                                                            required:
-                                                            - resource
                                                             type: object
                                                             x-kubernetes-map-type: atomic
                                                           user:
                                                             format: int64
                                                             type: integer
-                                                        required:
-                                                        - path
                                                         type: object
                                                       type: array
                                                       x-kubernetes-list-type: atomic
@@ -3551,9 +3154,6 @@ spec:
                                                                   type: string
                                                                 name:
                                                                   type: string
-                                                              required:
-                                                              - kind
-                                                              - name
                                                               type: object
                                                               x-kubernetes-map-type: atomic
                                                             dataSourceRef:
@@ -3566,9 +3166,6 @@ spec:
                                                                   type: string
                                                                 namespace:
                                                                   type: string
-                                                              required:
-                                                              - kind
-                                                              - name
                                                               type: object
                                                             resources:
                                                               properties:
@@ -3603,9 +3200,6 @@ spec:
                                                                           type: string
                                                                         type: array
                                                                         x-kubernetes-list-type: atomic
-                                                                    required:
-                                                                    - key
-                                                                    - operator
                                                                     type: object
                                                                   type: array
                                                                   x-kubernetes-list-type: atomic
@@ -3624,8 +3218,6 @@ spec:
                                                             volumeName:
                                                               type: string
                                                           type: object
-                                                      required:
-                                                      - spec
                                                       type: object
                                                   type: object
                                                 fc:
@@ -3663,12 +3255,9 @@ spec:
                                                     secretRef:
                                                       properties:
                                                         name:
-                                                          default: ""
                                                           type: string
                                                       type: object
                                                       x-kubernetes-map-type: atomic
-                                                  required:
-                                                  - driver
                                                   type: object
                                                 flocker:
                                                   properties:
@@ -3688,8 +3277,6 @@ spec:
                                                       type: string
                                                     readOnly:
                                                       type: boolean
-                                                  required:
-                                                  - pdName
                                                   type: object
                                                 gitRepo:
                                                   properties:
@@ -3699,8 +3286,6 @@ spec:
                                                       type: string
                                                     revision:
                                                       type: string
-                                                  required:
-                                                  - repository
                                                   type: object
                                                 glusterfs:
                                                   properties:
@@ -3710,9 +3295,6 @@ spec:
                                                       type: string
                                                     readOnly:
                                                       type: boolean
-                                                  required:
-                                                  - endpoints
-                                                  - path
                                                   type: object
                                                 hostPath:
                                                   properties:
@@ -3720,8 +3302,6 @@ spec:
                                                       type: string
                                                     type:
                                                       type: string
-                                                  required:
-                                                  - path
                                                   type: object
                                                 image:
                                                   properties:
@@ -3743,7 +3323,6 @@ spec:
                                                     iqn:
                                                       type: string
                                                     iscsiInterface:
-                                                      default: default
                                                       type: string
                                                     lun:
                                                       format: int32
@@ -3758,16 +3337,11 @@ spec:
                                                     secretRef:
                                                       properties:
                                                         name:
-                                                          default: ""
                                                           type: string
                                                       type: object
                                                       x-kubernetes-map-type: atomic
                                                     targetPortal:
                                                       type: string
-                                                  required:
-                                                  - iqn
-                                                  - lun
-                                                  - targetPortal
                                                   type: object
                                                 name:
                                                   type: string
@@ -3779,9 +3353,6 @@ spec:
                                                       type: boolean
                                                     server:
                                                       type: string
-                                                  required:
-                                                  - path
-                                                  - server
                                                   type: object
                                                 persistentVolumeClaim:
                                                   properties:
@@ -3789,8 +3360,6 @@ spec:
                                                       type: string
                                                     readOnly:
                                                       type: boolean
-                                                  required:
-                                                  - claimName
                                                   type: object
                                                 photonPersistentDisk:
                                                   properties:
@@ -3798,8 +3367,6 @@ spec:
                                                       type: string
                                                     pdID:
                                                       type: string
-                                                  required:
-                                                  - pdID
                                                   type: object
                                                 portworxVolume:
                                                   properties:
@@ -3809,8 +3376,6 @@ spec:
                                                       type: boolean
                                                     volumeID:
                                                       type: string
-                                                  required:
-                                                  - volumeID
                                                   type: object
                                                 projected:
                                                   properties:
@@ -3839,9 +3404,6 @@ spec:
                                                                             type: string
                                                                           type: array
                                                                           x-kubernetes-list-type: atomic
-                                                                      required:
-                                                                      - key
-                                                                      - operator
                                                                       type: object
                                                                     type: array
                                                                     x-kubernetes-list-type: atomic
@@ -3862,8 +3424,6 @@ spec:
                                                               user:
                                                                 format: int64
                                                                 type: integer
-                                                            required:
-                                                            - path
                                                             type: object
                                                           configMap:
                                                             properties:
@@ -3880,14 +3440,10 @@ spec:
                                                                     user:
                                                                       format: int64
                                                                       type: integer
-                                                                  required:
-                                                                  - key
-                                                                  - path
                                                                   type: object
                                                                 type: array
                                                                 x-kubernetes-list-type: atomic
                                                               name:
-                                                                default: ""
                                                                 type: string
                                                               optional:
                                                                 type: boolean
@@ -3904,8 +3460,6 @@ spec:
                                                                           type: string
                                                                         fieldPath:
                                                                           type: string
-                                                                      required:
-                                                                      - fieldPath
                                                                       type: object
                                                                       x-kubernetes-map-type: atomic
                                                                     mode:
@@ -3925,15 +3479,11 @@ spec:
                                                                           x-kubernetes-int-or-string: true
                                                                         resource:
                                                                           type: string
-                                                                      required:
-                                                                      - resource
                                                                       type: object
                                                                       x-kubernetes-map-type: atomic
                                                                     user:
                                                                       format: int64
                                                                       type: integer
-                                                                  required:
-                                                                  - path
                                                                   type: object
                                                                 type: array
                                                                 x-kubernetes-list-type: atomic
@@ -3960,9 +3510,6 @@ spec:
                                                                 additionalProperties:
                                                                   type: string
                                                                 type: object
-                                                            required:
-                                                            - keyType
-                                                            - signerName
                                                             type: object
                                                           secret:
                                                             properties:
@@ -3979,14 +3526,10 @@ spec:
                                                                     user:
                                                                       format: int64
                                                                       type: integer
-                                                                  required:
-                                                                  - key
-                                                                  - path
                                                                   type: object
                                                                 type: array
                                                                 x-kubernetes-list-type: atomic
                                                               name:
-                                                                default: ""
                                                                 type: string
                                                               optional:
                                                                 type: boolean
@@ -4004,8 +3547,6 @@ spec:
                                                               user:
                                                                 format: int64
                                                                 type: integer
-                                                            required:
-                                                            - path
                                                             type: object
                                                         type: object
                                                       type: array
@@ -4025,9 +3566,6 @@ spec:
                                                       type: string
                                                     volume:
                                                       type: string
-                                                  required:
-                                                  - registry
-                                                  - volume
                                                   type: object
                                                 rbd:
                                                   properties:
@@ -4036,7 +3574,6 @@ spec:
                                                     image:
                                                       type: string
                                                     keyring:
-                                                      default: /etc/ceph/keyring
                                                       type: string
                                                     monitors:
                                                       items:
@@ -4044,28 +3581,21 @@ spec:
                                                       type: array
                                                       x-kubernetes-list-type: atomic
                                                     pool:
-                                                      default: rbd
                                                       type: string
                                                     readOnly:
                                                       type: boolean
                                                     secretRef:
                                                       properties:
                                                         name:
-                                                          default: ""
                                                           type: string
                                                       type: object
                                                       x-kubernetes-map-type: atomic
                                                     user:
-                                                      default: admin
                                                       type: string
-                                                  required:
-                                                  - image
-                                                  - monitors
                                                   type: object
                                                 scaleIO:
                                                   properties:
                                                     fsType:
-                                                      default: xfs
                                                       type: string
                                                     gateway:
                                                       type: string
@@ -4076,14 +3606,12 @@ spec:
                                                     secretRef:
                                                       properties:
                                                         name:
-                                                          default: ""
                                                           type: string
                                                       type: object
                                                       x-kubernetes-map-type: atomic
                                                     sslEnabled:
                                                       type: boolean
                                                     storageMode:
-                                                      default: ThinProvisioned
                                                       type: string
                                                     storagePool:
                                                       type: string
@@ -4091,10 +3619,6 @@ spec:
                                                       type: string
                                                     volumeName:
                                                       type: string
-                                                  required:
-                                                  - gateway
-                                                  - secretRef
-                                                  - system
                                                   type: object
                                                 secret:
                                                   properties:
@@ -4117,9 +3641,6 @@ spec:
                                                           user:
                                                             format: int64
                                                             type: integer
-                                                        required:
-                                                        - key
-                                                        - path
                                                         type: object
                                                       type: array
                                                       x-kubernetes-list-type: atomic
@@ -4137,7 +3658,6 @@ spec:
                                                     secretRef:
                                                       properties:
                                                         name:
-                                                          default: ""
                                                           type: string
                                                       type: object
                                                       x-kubernetes-map-type: atomic
@@ -4156,16 +3676,9 @@ spec:
                                                       type: string
                                                     volumePath:
                                                       type: string
-                                                  required:
-                                                  - volumePath
                                                   type: object
-                                              required:
-                                              - name
                                               type: object
                                             type: array
-                                            x-kubernetes-list-map-keys:
-                                            - name
-                                            x-kubernetes-list-type: map
                                         type: object
                                     type: object
                                   topologyPolicy:

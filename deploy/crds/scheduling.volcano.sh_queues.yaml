@@ -141,6 +141,10 @@ spec:
                   pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                   x-kubernetes-int-or-string: true
                 type: object
+              commands:
+                items:
+                  type: string
+                type: array
               completed:
                 format: int32
                 minimum: 0
@@ -149,10 +153,14 @@ spec:
                 format: int32
                 minimum: 0
                 type: integer
+              message:
+                type: string
               pending:
                 format: int32
                 minimum: 0
                 type: integer
+              reason:
+                type: string
               reservation:
                 properties:
                   nodes:

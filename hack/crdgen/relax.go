@@ -29,14 +29,17 @@ func defaultTaskRetries(jobSpec apiextensions.JSONSchemaProps) {
 }
 
 // partial makes a schema fit a patch: a default would overwrite the template's
-// value, and a required field would have to be repeated. The keys of lists keep
-// both, as the API server demands.
+// value, and a required field would have to be repeated.
 func partial(schema apiextensions.JSONSchemaProps) apiextensions.JSONSchemaProps {
 	schema.Default, schema.Required = nil, nil
 	for name, property := range schema.Properties {
 		schema.Properties[name] = partial(property)
 	}
-	if schema.Items != nil && len(schema.XListMapKeys) == 0 {
+	if len(schema.XListMapKeys) > 0 {
+		// The API server wants the keys of such a list required or defaulted.
+		schema.XListType, schema.XListMapKeys = nil, nil
+	}
+	if schema.Items != nil {
 		*schema.Items.Schema = partial(*schema.Items.Schema)
 	}
 	return schema

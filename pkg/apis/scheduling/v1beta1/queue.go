@@ -3,6 +3,7 @@ package v1beta1
 import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 )
 
@@ -22,12 +23,17 @@ type Queue struct {
 }
 
 // QueueStatus is Volcano's status and the queue's share. The scheduler writes
-// Allocated and Share; the controller writes State and the counts of PodGroups.
+// Allocated and Share; the controller writes the rest.
 type QueueStatus struct {
 	vcscheduling.QueueStatus `json:",inline"`
 
 	// Share is what the queue is entitled to now. What it uses beyond that is borrowed.
 	Share corev1.ResourceList `json:"share,omitempty"`
+	// Reason and Message say why the queue is not Open, or what the controller cannot do for it.
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+	// Commands are those that have been carried out and may not have been deleted yet.
+	Commands []types.UID `json:"commands,omitempty"`
 }
 
 // QueueList is a list of Queues.
