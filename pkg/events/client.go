@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -23,6 +24,8 @@ type Client struct {
 	limits  *StreamLimits
 	onError func(error)
 	epoch   atomic.Uint64
+	// created maps each stream's name to when it was made, in Unix nanoseconds.
+	created sync.Map
 }
 
 // Option adjusts a Client.
@@ -94,7 +97,7 @@ func (c *Client) connectionOptions() []nats.Option {
 // Connected reports whether the server can be reached now.
 func (c *Client) Connected() bool { return c.conn.IsConnected() }
 
-// Epoch rises whenever events may have been lost: on each connection, and when this client makes a stream again.
+// Epoch rises whenever events may have been lost: on each connection, and when EnsureStreams finds a stream new.
 func (c *Client) Epoch() uint64 { return c.epoch.Load() }
 
 // JetStream returns the underlying API, for what this package does not offer.

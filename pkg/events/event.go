@@ -34,6 +34,9 @@ type Event struct {
 	// TraceParent is the W3C trace context, when tracing is on.
 	TraceParent string
 	Data        Data
+	// Repeat, if not 0, has the bus store the event again although it has just seen its ID.
+	// Use a new number each time. It is not part of the CloudEvent.
+	Repeat int64
 }
 
 // NewID derives an event's ID from the facts that make it distinct.

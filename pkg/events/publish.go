@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/nats-io/nats.go"
@@ -54,6 +55,9 @@ func (c *Client) message(e Event) (*nats.Msg, error) {
 		"Content-Type":        {event.ApplicationCloudEventsJSON},
 		jetstream.MsgIDHeader: {e.ID},
 	}}
+	if e.Repeat != 0 {
+		message.Header.Set(jetstream.MsgIDHeader, e.ID+"/"+strconv.FormatInt(e.Repeat, 10))
+	}
 	if e.TraceParent != "" {
 		message.Header.Set(traceParentExtension, e.TraceParent)
 	}

@@ -59,13 +59,20 @@ func (c *Client) EnsureStreams(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	for _, config := range c.limits.streams() {
-		_, err := c.js.Stream(ctx, config.Name)
+		stream, err := c.js.Stream(ctx, config.Name)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
-			_, err = c.js.CreateStream(ctx, config)
-			c.epoch.Add(1)
+			stream, err = c.js.CreateStream(ctx, config)
 		}
-		if err != nil && !errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) {
+			stream, err = c.js.Stream(ctx, config.Name)
+		}
+		if err != nil {
 			return fmt.Errorf("stream %s: %w", config.Name, err)
+		}
+		// Another client may have been the one to make it again.
+		created := stream.CachedInfo().Created.UnixNano()
+		if before, _ := c.created.Swap(config.Name, created); before != created {
+			c.epoch.Add(1)
 		}
 	}
 	return nil
