@@ -1,0 +1,9 @@
+{{- $settings := dict "root" . "webhook" true }}
+{{- if .Values.certManager.enabled }}
+{{- $_ := set $settings "flags" (dict "cert-dir" "/etc/basalt/serving") }}
+{{- $_ := set $settings "secrets" (dict "serving" "basalt-admission-serving") }}
+{{- $_ := set $settings "without" (list "certificates") }}
+{{- end }}
+{{- include "basalt.access" $settings }}
+{{- include "basalt.deployment" $settings }}
+{{- include "basalt.network" $settings }}

@@ -1,0 +1,37 @@
+{{/* The bus's users, each with a Secret named basalt-nats-<user>. The servers use route among themselves. */}}
+{{- define "basalt.busUsers" -}}
+admin admission controller eventwatch route scheduler subscriber
+{{- end }}
+
+{{- define "basalt.natsConfig" -}}
+server_name: $POD_NAME
+port: 4222
+http_port: 8222
+jetstream {
+  store_dir: /data
+}
+include accounts.conf
+{{- if .Values.nats.tlsSecret }}
+tls {
+  cert_file: /etc/nats-tls/tls.crt
+  key_file: /etc/nats-tls/tls.key
+}
+{{- end }}
+{{- if gt (int .Values.global.nats.replicas) 1 }}
+cluster {
+  name: basalt
+  port: 6222
+  # Clients reconnect through the Service, whose name is on the certificate.
+  no_advertise: true
+  authorization {user: route, password: $NATS_ROUTE_PASSWORD}
+  routes: [$NATS_ROUTE_0, $NATS_ROUTE_1, $NATS_ROUTE_2]
+  {{- if .Values.nats.tlsSecret }}
+  tls {
+    cert_file: /etc/nats-tls/tls.crt
+    key_file: /etc/nats-tls/tls.key
+    ca_file: /etc/nats-ca/ca.crt
+  }
+  {{- end }}
+}
+{{- end }}
+{{- end }}

@@ -1,0 +1,97 @@
+{{/*
+A service's identity and rights. Takes root and, optionally, without: the names of the parts in rbac/ to leave out.
+*/}}
+{{- define "basalt.access" }}
+{{- $root := .root }}
+{{- $without := .without | default list }}
+{{- $cluster := list }}
+{{- $namespace := list }}
+{{- range $path, $_ := $root.Files.Glob "rbac/*.yaml" }}
+{{- if not (has (base $path | trimSuffix ".yaml") $without) }}
+{{- $part := $root.Files.Get $path | fromYaml }}
+{{- with $part.Error }}{{ fail (printf "%s: %s" $path .) }}{{ end }}
+{{- $cluster = concat $cluster ($part.cluster | default list) }}
+{{- $namespace = concat $namespace ($part.namespace | default list) }}
+{{- end }}
+{{- end }}
+---
+apiVersion: v1
+kind: ServiceAccount
+{{ include "basalt.metadata" $root }}
+{{- include "basalt.role" (list $root "ClusterRole" "basalt.clusterMetadata" $cluster) }}
+{{- include "basalt.role" (list $root "Role" "basalt.metadata" $namespace) }}
+{{- if $root.Values.global.flowSchemas }}
+{{- include "basalt.flowSchemas" $root }}
+{{- end }}
+{{- end }}
+
+{{- define "basalt.role" }}
+{{- $root := index . 0 }}
+{{- $kind := index . 1 }}
+{{- $metadata := include (index . 2) $root }}
+{{- with index . 3 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+{{ $metadata }}
+rules: {{- toYaml . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+{{ $metadata }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ include "basalt.name" $root }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "basalt.name" $root }}, namespace: {{ $root.Release.Namespace | quote }}}
+{{- end }}
+{{- end }}
+
+{{/* The priority that kube-scheduler has. Without it, lease renewals would queue behind any workload's requests. */}}
+{{- define "basalt.flowSchemas" }}
+{{- $leases := dict "suffix" "-leases" "level" "leader-election" "precedence" 150 "group" "coordination.k8s.io" "resource" "leases" }}
+{{- $others := dict "suffix" "" "level" "workload-high" "precedence" 850 "group" "*" "resource" "*" }}
+{{- range $.Files.Get "rbac/leader.yaml" | empty | ternary (list $others) (list $leases $others) }}
+---
+apiVersion: flowcontrol.apiserver.k8s.io/v1
+kind: FlowSchema
+metadata:
+  name: {{ include "basalt.name" $ }}{{ .suffix }}
+  labels: {{- include "basalt.labels" (list $ $.Chart.Name) | nindent 4 }}
+spec:
+  priorityLevelConfiguration: {name: {{ .level }}}
+  matchingPrecedence: {{ .precedence }}
+  distinguisherMethod: {type: ByUser}
+  rules:
+    - subjects:
+        - kind: ServiceAccount
+          serviceAccount: {name: {{ include "basalt.name" $ }}, namespace: {{ $.Release.Namespace | quote }}}
+      resourceRules:
+        - {apiGroups: [{{ quote .group }}], resources: [{{ quote .resource }}], verbs: ["*"], namespaces: ["*"], clusterScope: true}
+{{- end }}
+{{- end }}
+
+{{/*
+Adds kinds to the built-in view, edit and admin roles. Takes root, kinds and viewOnly, which map API groups to resources.
+*/}}
+{{- define "basalt.userRoles" }}
+{{- if .root.Values.global.userRoles }}
+{{- range $role, $verbs := dict "view" (list "get" "list" "watch") "edit" (list "create" "update" "patch" "delete" "deletecollection") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "basalt.name" $.root }}-{{ $role }}
+  labels:
+    {{- include "basalt.labels" (list $.root $.root.Chart.Name) | nindent 4 }}
+    rbac.authorization.k8s.io/aggregate-to-{{ $role }}: "true"
+rules:
+  {{- range $group, $resources := $.kinds }}
+  - {apiGroups: [{{ $group }}], resources: {{ toJson $resources }}, verbs: {{ toJson $verbs }}}
+  {{- end }}
+  {{- if eq $role "view" }}
+  {{- range $group, $resources := $.viewOnly }}
+  - {apiGroups: [{{ $group }}], resources: {{ toJson $resources }}, verbs: {{ toJson $verbs }}}
+  {{- end }}
+  {{- end }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,4 @@
+{{- $settings := dict "root" . }}
+{{- include "basalt.access" $settings }}
+{{- include "basalt.deployment" $settings }}
+{{- include "basalt.network" $settings }}

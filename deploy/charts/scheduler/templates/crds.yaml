@@ -1,0 +1,1 @@
+{{- include "basalt.crds" (dict "root" . "own" (list "scheduling.volcano.sh")) }}

@@ -1,0 +1,4 @@
+{{- $settings := dict "root" . "flags" (dict "preemption" .Values.preemption) }}
+{{- include "basalt.access" $settings }}
+{{- include "basalt.deployment" $settings }}
+{{- include "basalt.network" $settings }}

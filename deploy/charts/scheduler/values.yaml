@@ -1,0 +1,58 @@
+# The CRDs to install: own (PodGroup, Queue), all or none.
+crds: own
+# Evict for priority and for fair share.
+preemption: false
+
+replicas: 2
+# More flags, by name: {log-level: debug}. basalt-scheduler --help lists them.
+flags: {}
+# More variables, such as OTEL_EXPORTER_OTLP_ENDPOINT.
+env: []
+# Credentials for a NATS of your own.
+nats:
+  # A Secret with the keys username and password, both percent-encoded.
+  userSecret: ""
+  # A Secret with the key user.creds.
+  credsSecret: ""
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 2Gi}
+podAnnotations: {}
+podLabels: {}
+podSecurityContext: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+volumes: []
+volumeMounts: []
+
+# Settings that all of Basalt's charts share.
+global:
+  image:
+    registry: ghcr.io/basalt-sh
+    # Empty means the chart's appVersion.
+    tag: ""
+    pullPolicy: IfNotPresent
+    # Names of Secrets.
+    pullSecrets: []
+  nats:
+    # Comma-separated, without credentials. Empty means the NATS that the basalt chart runs in this namespace.
+    url: nats://nats:4222
+    # Replicas of the streams, when a service has to create them.
+    replicas: 1
+    # A Secret whose ca.crt signed the servers' certificates.
+    caSecret: ""
+  serviceMonitor:
+    enabled: false
+    labels: {}
+  networkPolicy:
+    enabled: false
+    # Who may read metrics, beside the pods of this namespace.
+    metricsFrom:
+      - namespaceSelector:
+          matchLabels: {kubernetes.io/metadata.name: monitoring}
+  # Give the services the API priority that kube-scheduler has.
+  flowSchemas: true
+  # Add Basalt's kinds to the built-in view, edit and admin roles.
+  userRoles: true

@@ -1,0 +1,113 @@
+# The source of each chart's values.schema.json. Run `make generate` after a change.
+shared:
+  - &string {type: string}
+  - &boolean {type: boolean}
+  - &object {type: object}
+  - &objects {type: array, items: *object}
+  - &stringMap {type: object, additionalProperties: *string}
+  - &closed {type: object, additionalProperties: false}
+  - &name {type: string, pattern: "^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$"}
+  - &crds {enum: [own, all, none]}
+  - &pod
+    affinity: *object
+    nodeSelector: *stringMap
+    podAnnotations: *stringMap
+    podSecurityContext: *object
+    priorityClassName: *name
+    resources: *object
+    tolerations: *objects
+  # Open at the top, as a parent chart may have globals of its own.
+  - &global
+    type: object
+    properties:
+      flowSchemas: *boolean
+      userRoles: *boolean
+      image:
+        <<: *closed
+        properties:
+          registry: {type: string, minLength: 1}
+          tag: *string
+          pullPolicy: {enum: [Always, IfNotPresent, Never]}
+          pullSecrets: {type: array, items: *name}
+      nats:
+        <<: *closed
+        properties:
+          url:
+            description: Servers such as nats://host:4222, comma-separated. Credentials go in nats.userSecret.
+            type: string
+            pattern: "^((nats|tls|wss?)://[^@,\\s]+(,(nats|tls|wss?)://[^@,\\s]+)*)?$"
+          replicas: {enum: [1, 3]}
+          caSecret: *name
+      networkPolicy:
+        <<: *closed
+        properties: {enabled: *boolean, metricsFrom: *objects}
+      serviceMonitor:
+        <<: *closed
+        properties: {enabled: *boolean, labels: *stringMap}
+  - &service
+    <<: *pod
+    common: *object
+    enabled: *boolean
+    env: *objects
+    flags:
+      type: object
+      # The chart's ports and credentials depend on the flags that are ruled out here.
+      propertyNames: {pattern: "^[a-z][a-z0-9-]*$", not: {enum: [http-addr, webhook-addr, nats-url, namespace]}}
+      additionalProperties: {type: [string, number, boolean]}
+    global: *global
+    nats:
+      <<: *closed
+      properties: {userSecret: *name, credsSecret: *name}
+    podLabels: *stringMap
+    replicas: {type: integer, minimum: 0}
+    volumeMounts: *objects
+    volumes: *objects
+
+charts:
+  admission:
+    <<: *closed
+    properties:
+      <<: *service
+      crds: *crds
+      certManager:
+        <<: *closed
+        properties: {enabled: *boolean, issuerRef: *stringMap}
+  controller:
+    <<: *closed
+    properties:
+      <<: *service
+      crds: *crds
+      enforce: *boolean
+  eventwatch:
+    <<: *closed
+    properties:
+      <<: *service
+      sinks: *objects
+  scheduler:
+    <<: *closed
+    properties:
+      <<: *service
+      crds: *crds
+      preemption: *boolean
+  basalt:
+    <<: *closed
+    properties:
+      admission: *object
+      common: *object
+      controller: *object
+      eventwatch: *object
+      scheduler: *object
+      global: *global
+      nats:
+        <<: *closed
+        properties:
+          <<: *pod
+          clientsFrom: *objects
+          image: {type: string, minLength: 1}
+          tlsSecret: *name
+          persistence:
+            <<: *closed
+            properties:
+              enabled: *boolean
+              size: {type: string, pattern: "^[0-9]+[GT]i?$"}
+              storageClass: *name
