@@ -44,7 +44,7 @@ func Review(job *batch.Job, root *field.Path) review.Report {
 	v.checkPolicies(job.Spec.Policies, v.spec.Child("policies"), jobLevel)
 	v.checkMaxRetry()
 	v.checkVolumes()
-	CheckTopology(&v.Report, groupTopology(job.Spec.NetworkTopology), v.spec.Child("networkTopology"))
+	CheckJobTopology(&v.Report, job.Spec.NetworkTopology, v.spec.Child("networkTopology"))
 	v.checkScheduler(job.Spec.SchedulerName, v.spec.Child("schedulerName"))
 	if estimate := job.Spec.RunningEstimate; estimate != nil && estimate.Duration < 0 {
 		v.Invalid(v.spec.Child("runningEstimate"), estimate.Duration.String(), "must not be negative")

@@ -5,15 +5,24 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
 	"github.com/basalt-sh/basalt/internal/review"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 )
 
 const basaltPrefix = "basalt.sh/"
+
+// ReviewSettings checks the labels and annotations of an object that passes them on to its Jobs.
+func ReviewSettings(meta metav1.ObjectMeta, path *field.Path) review.Report {
+	v := &validator{job: &batch.Job{ObjectMeta: meta}}
+	v.checkMetadata(path)
+	return v.Report
+}
 
 func (v *validator) checkMetadata(path *field.Path) {
 	annotations, labels := path.Child("annotations"), path.Child("labels")

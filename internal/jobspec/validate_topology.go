@@ -25,6 +25,11 @@ func CheckTopology(report *review.Report, topology *vcscheduling.NetworkTopology
 		"use a required pod affinity on a topology label, or set mode: soft")
 }
 
+// CheckJobTopology is CheckTopology for the type that Jobs use.
+func CheckJobTopology(report *review.Report, topology *vcbatch.NetworkTopologySpec, path *field.Path) {
+	CheckTopology(report, groupTopology(topology), path)
+}
+
 func (v *validator) checkPartitions(task *vcbatch.TaskSpec, taskPath *field.Path) {
 	partitions, path := task.PartitionPolicy, taskPath.Child("partitionPolicy")
 	if partitions == nil {
@@ -38,7 +43,7 @@ func (v *validator) checkPartitions(task *vcbatch.TaskSpec, taskPath *field.Path
 		v.Invalid(taskPath.Child("minAvailable"), taskMinimum(task), "must be minPartitions times partitionSize, which is %d; or leave it out", want)
 	}
 	v.Warn(path, "is ignored in placement: pods get their partition's label, but a partition is not placed as a unit")
-	CheckTopology(&v.Report, groupTopology(partitions.NetworkTopology), path.Child("networkTopology"))
+	CheckJobTopology(&v.Report, partitions.NetworkTopology, path.Child("networkTopology"))
 }
 
 func (v *validator) checkNUMA(policy vcbatch.NumaPolicy, path *field.Path) {

@@ -1,0 +1,132 @@
+package validation
+
+import (
+	"encoding/json"
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/basalt-sh/basalt/internal/review"
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
+	bus "github.com/basalt-sh/basalt/pkg/apis/bus/v1alpha1"
+	flow "github.com/basalt-sh/basalt/pkg/apis/flow/v1alpha1"
+	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
+)
+
+// hugeExponent matches quantities such as 1e999999999, on which arithmetic takes hours.
+var hugeExponent = regexp.MustCompile(`[eE][+-]?0*[1-9][0-9]{2,}$`)
+
+func newObject(kind string) client.Object {
+	switch kind {
+	case "Job":
+		return &batch.Job{}
+	case "CronJob":
+		return &batch.CronJob{}
+	case "JobFlow":
+		return &flow.JobFlow{}
+	case "JobTemplate":
+		return &flow.JobTemplate{}
+	case "PodGroup":
+		return &scheduling.PodGroup{}
+	case "Queue":
+		return &scheduling.Queue{}
+	case "Command":
+		return &bus.Command{}
+	case "FailurePolicy":
+		return &basalt.FailurePolicy{}
+	}
+	return nil
+}
+
+// Decode reads a manifest as the services will. One stored value that they cannot
+// read would stop them listing its whole kind, so each is an error. The object is
+// returned without such durations and quantities, or is nil if it cannot be read at all.
+func Decode(manifest *unstructured.Unstructured) (client.Object, field.ErrorList) {
+	object := newObject(manifest.GetKind())
+	if object == nil {
+		return nil, field.ErrorList{field.Invalid(field.NewPath("kind"), manifest.GetKind(), "is not one of Basalt's kinds")}
+	}
+	var report review.Report
+	content := maps.Clone(manifest.Object)
+	content["spec"] = readable(&report, content["spec"], field.NewPath("spec"), "", "spec")
+	text, err := json.Marshal(content)
+	if err == nil {
+		err = utiljson.Unmarshal(text, object)
+	}
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		report.Invalid(field.NewPath(mismatch.Field), mismatch.Value, "does not fit in a field of type %s", mismatch.Type)
+		return nil, report.Errors
+	} else if err != nil {
+		report.Forbidden(field.NewPath("spec"), "cannot be read: %v", err)
+		return nil, report.Errors
+	}
+	return object, report.Errors
+}
+
+// readable copies the JSON value at parent.key, with a zero in place of each duration and quantity that it refuses.
+func readable(report *review.Report, value any, path *field.Path, parent, key string) any {
+	switch value := value.(type) {
+	case map[string]any:
+		copied := make(map[string]any, len(value))
+		for _, name := range slices.Sorted(maps.Keys(value)) {
+			copied[name] = readable(report, value[name], path.Child(name), key, name)
+		}
+		return copied
+	case []any:
+		copied := make([]any, len(value))
+		for i, item := range value {
+			copied[i] = readable(report, item, path.Index(i), parent, key)
+		}
+		return copied
+	case string:
+		if holdsDuration(parent, key) && !isDuration(value) {
+			report.Invalid(path, value, `write a duration with its unit, such as "90s" or "2h30m"`)
+			return "0"
+		}
+		if holdsQuantity(parent, key) && !isQuantity(value) {
+			report.Invalid(path, value, "write an amount such as 500m, 2 or 16Gi")
+			return "0"
+		}
+	}
+	return value
+}
+
+func holdsDuration(parent, key string) bool {
+	return parent == "policies" && key == "timeout" || (parent == "spec" || parent == "jobSpec") && key == "runningEstimate"
+}
+
+func holdsQuantity(parent, key string) bool {
+	switch parent {
+	case "requests", "limits", "overhead", "minResources", "capability", "deserved", "resource", "capacity":
+		return true
+	}
+	return parent == "emptyDir" && key == "sizeLimit" || parent == "resourceFieldRef" && key == "divisor"
+}
+
+func isDuration(text string) bool {
+	_, err := time.ParseDuration(text)
+	return err == nil
+}
+
+func isQuantity(text string) bool {
+	const longest = 64
+	if len(text) > longest || hugeExponent.MatchString(text) {
+		return false
+	}
+	_, err := resource.ParseQuantity(text)
+	return err == nil
+}
+
+// IsKind reports whether a kind is one of Basalt's eight.
+func IsKind(kind string) bool {
+	return newObject(kind) != nil
+}

@@ -1,0 +1,112 @@
+package validation
+
+import (
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
+	vcflow "volcano.sh/apis/pkg/apis/flow/v1alpha1"
+
+	"github.com/basalt-sh/basalt/internal/flowspec"
+	"github.com/basalt-sh/basalt/internal/jobpatch"
+	"github.com/basalt-sh/basalt/internal/jobspec"
+	"github.com/basalt-sh/basalt/internal/review"
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
+	flow "github.com/basalt-sh/basalt/pkg/apis/flow/v1alpha1"
+)
+
+// shortestName stands for a flow or a task whose name is not known yet.
+const shortestName = "x"
+
+func checkJobTemplate(report *review.Report, template *flow.JobTemplate) {
+	job := &batch.Job{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+	job.Name = flowspec.JobName(shortestName, template.Name)
+	report.Merge(blameName(reviewJob(job, nil), template.Name))
+}
+
+func checkFlow(report *review.Report, jobFlow *flow.JobFlow, manifest *unstructured.Unstructured, around Surroundings) {
+	steps, path := jobFlow.Spec.Flows, field.NewPath("spec", "flows")
+	report.Merge(jobspec.ReviewSettings(jobFlow.ObjectMeta, field.NewPath("metadata")))
+	report.Add(flowspec.CheckGraph(steps)...)
+	if len(steps) > flowspec.MaxSteps {
+		return
+	}
+	var missing []string
+	for i, step := range steps {
+		if step.DependsOn != nil && step.DependsOn.Probe != nil {
+			report.Warn(path.Index(i).Child("dependsOn", "probe"), "is ignored: the step starts when its targets have completed")
+		}
+		if template := around.Templates[step.Name]; template != nil {
+			checkStepJob(report, jobFlow, step, template, patchOf(manifest, i), path.Index(i))
+		} else {
+			checkStepAlone(report, jobFlow, step, path.Index(i))
+			missing = append(missing, step.Name)
+		}
+	}
+	if around.Complete && len(missing) > 0 {
+		report.Warn(path, "no JobTemplate exists yet for %s; each of these steps waits for its own", quoteSome(missing))
+	}
+}
+
+// patchOf returns a step's patch as it was written, where an explicit 0 can be seen.
+func patchOf(manifest *unstructured.Unstructured, step int) jobpatch.Object {
+	spec, _ := manifest.Object["spec"].(jobpatch.Object)
+	steps, _ := spec["flows"].([]any)
+	written, _ := steps[step].(jobpatch.Object)
+	patch, _ := written["patch"].(jobpatch.Object)
+	jobSpec, _ := patch["jobSpec"].(jobpatch.Object)
+	return jobSpec
+}
+
+// checkStepAlone refuses what is wrong whatever the step's template turns out to hold.
+func checkStepAlone(report *review.Report, jobFlow *flow.JobFlow, step vcflow.Flow, path *field.Path) {
+	if faults := validation.IsDNS1123Subdomain(step.Name); len(faults) > 0 {
+		report.Invalid(path.Child("name"), step.Name, "must be the name of a JobTemplate: %s", strings.Join(faults, "; "))
+	}
+	job := flowspec.JobName(jobFlow.Name, step.Name)
+	if excess := len(jobspec.PodName(job, shortestName, 0)) - validation.DNS1123LabelMaxLength; excess > 0 {
+		report.Invalid(path.Child("name"), step.Name,
+			"the pods of its Job %q would have names over 63 characters long; shorten this name or the flow's by at least %d", job, excess)
+	}
+	if step.Patch != nil && step.Patch.NetworkTopology != nil && step.Patch.NetworkTopology.Mode == vcbatch.HardNetworkTopologyMode {
+		jobspec.CheckJobTopology(report, step.Patch.NetworkTopology, path.Child("patch", "jobSpec", "networkTopology"))
+	}
+}
+
+// checkStepJob judges the very Job that the controller would make for a step.
+func checkStepJob(report *review.Report, jobFlow *flow.JobFlow, step vcflow.Flow, template *unstructured.Unstructured, patch jobpatch.Object, path *field.Path) {
+	spec, _ := template.Object["spec"].(jobpatch.Object)
+	spec, err := jobpatch.Apply(spec, patch)
+	if err != nil {
+		report.Forbidden(path.Child("patch", "jobSpec"), "does not merge into JobTemplate %s: %v", step.Name, err)
+		return
+	}
+	job := &unstructured.Unstructured{Object: jobpatch.Object{"kind": "Job", "spec": spec}}
+	job.SetName(flowspec.JobName(jobFlow.Name, step.Name))
+	job.SetNamespace(jobFlow.Namespace)
+	found := Create(job, Surroundings{})
+	for _, err := range found.Errors {
+		report.Invalid(path, step.Name, "its Job would be refused: %v", err)
+	}
+	// Without a patch they were given when the template was applied.
+	if len(patch) > 0 {
+		for _, warning := range found.Warnings {
+			report.Warn(path, "in its Job, %s", warning)
+		}
+	}
+}
+
+func quoteSome(names []string) string {
+	const most = 5
+	var quoted []string
+	for _, name := range names[:min(len(names), most)] {
+		quoted = append(quoted, fmt.Sprintf("%q", name))
+	}
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(quoted, ", "), len(names)-most)
+	}
+	return strings.Join(quoted, ", ")
+}

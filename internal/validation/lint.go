@@ -1,0 +1,96 @@
+package validation
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/basalt-sh/basalt/internal/review"
+	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
+)
+
+// Check judges one manifest as it is written in a file. For more than one, CheckAll is faster and finds more.
+func Check(manifest *unstructured.Unstructured) (field.ErrorList, []string) {
+	report := CheckAll([]*unstructured.Unstructured{manifest})[0]
+	return report.Errors, report.Warnings
+}
+
+// CheckAll returns a report for each manifest, with no cluster. It applies the CRD's defaults
+// and schema, and then admission's rules, among the Queues and JobTemplates in the list.
+func CheckAll(manifests []*unstructured.Unstructured) []review.Report {
+	reports := make([]review.Report, len(manifests))
+	prepared := make([]*unstructured.Unstructured, len(manifests))
+	known := schemas{}
+	for i, manifest := range manifests {
+		prepared[i], reports[i].Errors = known.prepare(manifest)
+	}
+	queues, templates := gather(prepared, reports)
+	for i, manifest := range prepared {
+		if manifest == nil {
+			continue
+		}
+		object, found := judge(manifest, Surroundings{Queues: queues, Templates: templates[manifest.GetNamespace()]})
+		// The schema says more exactly why a manifest cannot be read.
+		if object == nil && len(reports[i].Errors) > 0 {
+			continue
+		}
+		// Where both find fault with a field, the rule's error has the mend.
+		fields := sets.New[string]()
+		for _, err := range found.Errors {
+			fields.Insert(err.Field)
+		}
+		reports[i].Errors = slices.DeleteFunc(reports[i].Errors, func(err *field.Error) bool { return fields.Has(err.Field) })
+		reports[i].Merge(found)
+	}
+	return reports
+}
+
+// schemas holds the schemas that have been loaded, by kind.
+type schemas map[string]*crdSchema
+
+// prepare returns a copy of a manifest as a webhook would get it, or nil if it is not of one of Basalt's kinds.
+func (s schemas) prepare(manifest *unstructured.Unstructured) (*unstructured.Unstructured, field.ErrorList) {
+	kind := manifest.GetKind()
+	schema, loaded := s[kind]
+	if !loaded {
+		var err error
+		if schema, err = loadSchema(kind); err != nil {
+			return nil, field.ErrorList{field.InternalError(field.NewPath("kind"), err)}
+		}
+		s[kind] = schema
+	}
+	if schema == nil {
+		return nil, field.ErrorList{field.Invalid(field.NewPath("kind"), kind, "is not one of Basalt's kinds")}
+	}
+	if manifest.GetAPIVersion() != schema.apiVersion {
+		return nil, field.ErrorList{field.NotSupported(field.NewPath("apiVersion"), manifest.GetAPIVersion(), []string{schema.apiVersion})}
+	}
+	manifest = manifest.DeepCopy()
+	return manifest, schema.prepare(manifest)
+}
+
+// gather returns the Queues that passed their schema, and such JobTemplates by namespace and name.
+func gather(manifests []*unstructured.Unstructured, reports []review.Report) (Queues, map[string]map[string]*unstructured.Unstructured) {
+	var queues []scheduling.Queue
+	templates := map[string]map[string]*unstructured.Unstructured{}
+	for i, manifest := range manifests {
+		if len(reports[i].Errors) > 0 {
+			continue
+		}
+		switch namespace := manifest.GetNamespace(); manifest.GetKind() {
+		case "Queue":
+			object, _ := Decode(manifest)
+			if queue, ok := object.(*scheduling.Queue); ok {
+				queues = append(queues, *queue)
+			}
+		case "JobTemplate":
+			if templates[namespace] == nil {
+				templates[namespace] = map[string]*unstructured.Unstructured{}
+			}
+			templates[namespace][manifest.GetName()] = manifest
+		}
+	}
+	return NewQueues(queues), templates
+}

@@ -1,0 +1,38 @@
+package validation
+
+import (
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/basalt-sh/basalt/internal/jobspec"
+	"github.com/basalt-sh/basalt/internal/review"
+	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
+)
+
+func checkPodGroup(report *review.Report, group *scheduling.PodGroup, around Surroundings) {
+	spec, path := &group.Spec, field.NewPath("spec")
+	checkQueueTakesWork(report, spec.Queue, around)
+	if spec.MinMember > jobspec.MaxReplicas {
+		report.Invalid(path.Child("minMember"), spec.MinMember, "is over the limit of %d; split the group", jobspec.MaxReplicas)
+	}
+	if report.WithinLimit(path.Child("minTaskMember"), len(spec.MinTaskMember), jobspec.MaxTasks, "give like pods one task") {
+		for _, task := range slices.Sorted(maps.Keys(spec.MinTaskMember)) {
+			if count := spec.MinTaskMember[task]; count < 0 {
+				report.Invalid(path.Child("minTaskMember").Key(task), count, "must not be negative")
+			}
+		}
+	}
+	if spec.MinResources != nil {
+		jobspec.CheckQuantities(report, *spec.MinResources, path.Child("minResources"))
+	}
+	jobspec.CheckTopology(report, spec.NetworkTopology, path.Child("networkTopology"))
+	if len(spec.SubGroupPolicy) > 0 {
+		report.Warn(path.Child("subGroupPolicy"), "is ignored: only minMember and minTaskMember make the gang")
+	}
+	for i, policy := range spec.SubGroupPolicy {
+		jobspec.CheckTopology(report, policy.NetworkTopology, path.Child("subGroupPolicy").Index(i).Child("networkTopology"))
+	}
+	jobspec.WarnOfIgnoredAnnotations(report, group.Annotations, field.NewPath("metadata", "annotations"))
+}

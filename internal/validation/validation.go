@@ -1,0 +1,93 @@
+// Package validation judges manifests of Basalt's eight kinds. The admission
+// service and `basalt lint` share it, so they cannot disagree. It does no I/O.
+package validation
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/basalt-sh/basalt/internal/failurepolicy"
+	"github.com/basalt-sh/basalt/internal/jobspec"
+	"github.com/basalt-sh/basalt/internal/review"
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
+	bus "github.com/basalt-sh/basalt/pkg/apis/bus/v1alpha1"
+	flow "github.com/basalt-sh/basalt/pkg/apis/flow/v1alpha1"
+	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
+)
+
+// Surroundings are the other objects that a manifest is judged among. The zero value knows of none.
+type Surroundings struct {
+	Queues Queues
+	// Templates are the JobTemplates of the manifest's namespace, by name.
+	Templates map[string]*unstructured.Unstructured
+	// Complete says that an object that is not here does not exist, which is then worth a warning.
+	Complete bool
+}
+
+// Create judges a new object that has passed its CRD's schema.
+func Create(manifest *unstructured.Unstructured, around Surroundings) review.Report {
+	_, report := judge(manifest, around)
+	return report
+}
+
+// Update judges a new version of a stored object. Faults that the stored one has
+// too are let through, so that what Volcano or an older Basalt accepted stays editable.
+func Update(manifest, stored *unstructured.Unstructured, around Surroundings) review.Report {
+	object, report := judge(manifest, around)
+	was, before := judge(stored, around)
+	old := sets.New[string]()
+	for _, err := range before.Errors {
+		old.Insert(err.Error())
+	}
+	report.Errors = slices.DeleteFunc(report.Errors, func(err *field.Error) bool { return old.Has(err.Error()) })
+
+	switch was := was.(type) {
+	case *batch.Job:
+		if job, ok := object.(*batch.Job); ok {
+			report.Add(jobspec.ValidateChange(job, was)...)
+		}
+	case *scheduling.Queue:
+		if queue, ok := object.(*scheduling.Queue); ok {
+			checkQueueChange(&report, queue, was)
+		}
+	}
+	return report
+}
+
+// judge returns the defaulted object, which is nil if the manifest cannot be read, and its faults.
+func judge(manifest *unstructured.Unstructured, around Surroundings) (client.Object, review.Report) {
+	object, errs := Decode(manifest)
+	report := review.Report{Errors: errs}
+	spec := field.NewPath("spec")
+	switch object := object.(type) {
+	case *batch.Job:
+		report.Merge(reviewJob(object, nil))
+		checkQueueTakesWork(&report, object.Spec.Queue, around)
+	case *batch.CronJob:
+		checkCronJob(&report, object)
+	case *flow.JobTemplate:
+		checkJobTemplate(&report, object)
+	case *flow.JobFlow:
+		checkFlow(&report, object, manifest, around)
+	case *scheduling.PodGroup:
+		checkPodGroup(&report, object, around)
+	case *scheduling.Queue:
+		checkQueue(&report, object, around)
+	case *bus.Command:
+		checkCommand(&report, object)
+	case *basalt.FailurePolicy:
+		report.Merge(review.Report{Errors: failurepolicy.Validate(object.Spec, spec), Warnings: failurepolicy.Warnings(object.Spec, spec)})
+	}
+	return object, report
+}
+
+// reviewJob defaults a Job in place and judges it.
+func reviewJob(job *batch.Job, root *field.Path) review.Report {
+	jobspec.Default(job)
+	return jobspec.Review(job, root)
+}
