@@ -3,7 +3,7 @@ cluster:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [basalt-admission]
-    verbs: [get, update]
+    verbs: [get, list, watch, update]
 namespace:
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
   - {apiGroups: [""], resources: [secrets], resourceNames: [basalt-admission-certs], verbs: [get, update]}

@@ -1,0 +1,147 @@
+package admission
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"gomodules.xyz/jsonpatch/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	utilvalidation "k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
+
+	"github.com/basalt-sh/basalt/internal/jobspec"
+	"github.com/basalt-sh/basalt/internal/validation"
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
+	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
+)
+
+// defaulter is the mutating webhook. It refuses nothing: the schema and the validator say what is wrong.
+type defaulter struct {
+	cluster *cluster
+}
+
+// Handle implements admission.Handler.
+func (d *defaulter) Handle(ctx context.Context, request admission.Request) admission.Response {
+	sent, stored, err := manifests(request)
+	if err != nil {
+		return admission.Errored(http.StatusBadRequest, err)
+	}
+	if sent == nil {
+		return admission.Allowed("")
+	}
+	var namespaceQueue string
+	if request.Namespace != "" {
+		if namespaceQueue, err = d.cluster.namespaceQueue(ctx, request.Namespace); err != nil {
+			return admission.Errored(http.StatusInternalServerError, err)
+		}
+	}
+	patch, warnings, err := defaults(sent, stored, namespaceQueue)
+	if err != nil {
+		return admission.Errored(http.StatusInternalServerError, err)
+	}
+	return admission.Patched("", patch...).WithWarnings(bounded(warnings)...)
+}
+
+// defaults returns a patch that touches only the fields that get a default, so that
+// explicit zeros and fields that these Go types do not know are left as they were sent.
+func defaults(sent, stored *unstructured.Unstructured, namespaceQueue string) ([]jsonpatch.Operation, []string, error) {
+	object, errs := validation.Decode(sent)
+	if len(errs) > 0 {
+		return nil, nil, nil
+	}
+	var was client.Object
+	if stored != nil {
+		was, _ = validation.Decode(stored)
+	}
+	before, err := json.Marshal(object)
+	if err != nil {
+		return nil, nil, err
+	}
+	var warnings []string
+	switch object := object.(type) {
+	case *batch.Job:
+		if object.Spec.Tasks != nil && len(object.Spec.Tasks) == 0 {
+			// The schema would refuse the empty list by itself, and hide every other error.
+			return []jsonpatch.Operation{jsonpatch.NewOperation("remove", "/spec/tasks", nil)}, nil, nil
+		}
+		warnings = defaultQueueName(&object.Spec.Queue, stored, namespaceQueue)
+		storedJob, _ := was.(*batch.Job)
+		warnings = append(warnings, defaultJob(object, storedJob)...)
+	case *scheduling.PodGroup:
+		warnings = defaultQueueName(&object.Spec.Queue, stored, namespaceQueue)
+	case *scheduling.Queue:
+		validation.DefaultQueue(object)
+	}
+	patch, err := patchFrom(before, object)
+	if len(patch) > 0 && sent.Object["spec"] == nil {
+		patch = slices.Insert(patch, 0, jsonpatch.NewOperation("add", "/spec", struct{}{}))
+	}
+	return patch, warnings, err
+}
+
+func patchFrom(before []byte, object client.Object) ([]jsonpatch.Operation, error) {
+	after, err := json.Marshal(object)
+	if err != nil {
+		return nil, err
+	}
+	patch, err := jsonpatch.CreatePatch(before, after)
+	for i := range patch {
+		// Defaulting removes nothing: a field that went is a number that became 0.
+		if patch[i].Operation == "remove" {
+			patch[i].Value = 0
+		}
+		// Unlike replace, add works whether or not the manifest spelled the field out.
+		patch[i].Operation = "add"
+	}
+	return patch, err
+}
+
+// defaultQueueName puts work that names no queue of its own in its namespace's. Stored work stays where it is.
+func defaultQueueName(queue *string, stored *unstructured.Unstructured, namespaceQueue string) []string {
+	unset := *queue == "" || *queue == vcscheduling.DefaultQueue
+	if !unset || namespaceQueue == "" || stored != nil && text(stored, "spec", "queue") != namespaceQueue {
+		return nil
+	}
+	if len(utilvalidation.IsDNS1123Subdomain(namespaceQueue)) > 0 {
+		return []string{fmt.Sprintf("spec.queue: the namespace's annotation %s is ignored: %q is not the name of a queue", vcscheduling.QueueNameAnnotationKey, namespaceQueue)}
+	}
+	*queue = namespaceQueue
+	return nil
+}
+
+func defaultJob(job, stored *batch.Job) []string {
+	if stored == nil {
+		jobspec.Default(job)
+		return nil
+	}
+	if job.Spec.MinAvailable == stored.Spec.MinAvailable && minimumWasDefaulted(job.ManagedFields, stored) {
+		job.Spec.MinAvailable = 0
+	}
+	return jobspec.DefaultUpdate(job, stored)
+}
+
+// minimumWasDefaulted reports whether a Job's minAvailable came from a webhook, and so is to
+// follow the tasks when they are scaled. No field manager owns a value that a webhook set.
+func minimumWasDefaulted(managers []metav1.ManagedFieldsEntry, stored *batch.Job) bool {
+	owns := func(manager metav1.ManagedFieldsEntry) bool {
+		var fields struct {
+			Spec struct {
+				MinAvailable *struct{} `json:"f:minAvailable"`
+			} `json:"f:spec"`
+		}
+		return manager.FieldsV1 == nil || json.Unmarshal(manager.FieldsV1.GetRawBytes(), &fields) != nil || fields.Spec.MinAvailable != nil
+	}
+	if len(managers) == 0 || slices.ContainsFunc(managers, owns) {
+		return false
+	}
+	fresh := stored.DeepCopy()
+	fresh.Spec.MinAvailable = 0
+	jobspec.Default(fresh)
+	return fresh.Spec.MinAvailable == stored.Spec.MinAvailable
+}
