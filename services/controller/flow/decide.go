@@ -1,0 +1,233 @@
+// Package flow runs JobFlows, and keeps the status of JobTemplates.
+package flow
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
+	vcflow "volcano.sh/apis/pkg/apis/flow/v1alpha1"
+
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
+	flowapi "github.com/basalt-sh/basalt/pkg/apis/flow/v1alpha1"
+	"github.com/basalt-sh/basalt/services/controller/reconciling"
+)
+
+const (
+	// messageBudget bounds the messages of all steps together, in bytes.
+	messageBudget = 128 << 10
+	minMessage    = 64
+)
+
+// facts are all that a decision about a flow rests on.
+type facts struct {
+	flow *flowapi.JobFlow
+	// jobs holds the flow's Jobs by step. A started step that has none here has none on the API server.
+	jobs map[string]*batch.Job
+	// obstacles holds, by step, why its Job cannot be created.
+	obstacles map[string]reconciling.Refusal
+}
+
+// decision is what follows from the facts.
+type decision struct {
+	// status is the next status. Its outbox is still the stored one.
+	status flowapi.JobFlowStatus
+	// start names the steps whose Jobs are due.
+	start []string
+}
+
+func finished(phase vcflow.Phase) bool {
+	return phase == vcflow.Succeed || phase == vcflow.Failed
+}
+
+// decide works out the next status of a flow and the steps to start.
+func decide(f facts) decision {
+	g, invalid := newGraph(f.flow.Spec.Flows)
+	steps := observeAll(f, g)
+	// Steps that were taken out of the spec come last, and no longer count.
+	current := steps[:len(g)]
+
+	d := decision{status: flowapi.JobFlowStatus{Steps: steps, Outbox: f.flow.Status.Outbox}}
+	d.status.JobFlowStatus = volcanoStatus(f, steps)
+	d.status.State.Phase = nextPhase(f, current)
+	switch {
+	case finished(d.status.State.Phase):
+		d.status.Reason, d.status.Message = conclude(f.flow.Status, d.status.State.Phase, current)
+	case invalid != nil:
+		d.status.Reason, d.status.Message = reasonInvalidSpec, invalid.Error()
+	default:
+		d.start = advance(current, g, f.obstacles)
+		d.status.Reason, d.status.Message = progress(current)
+	}
+	boundMessages(&d.status)
+	return d
+}
+
+// observeAll returns the steps of the spec, in order, and then any others that have started.
+func observeAll(f facts, g graph) []flowapi.StepStatus {
+	before := recorded(f.flow)
+	records := make(map[string]flowapi.StepStatus, len(before))
+	for _, step := range before {
+		records[step.Name] = step
+	}
+	steps := make([]flowapi.StepStatus, 0, len(g))
+	seen := make(map[string]bool, len(g))
+	add := func(name string) {
+		record := records[name]
+		record.Name = name
+		if step := observe(record, f.jobs[name]); !seen[name] && (g.has(name) || step.Job != "") {
+			steps = append(steps, step)
+			seen[name] = true
+		}
+	}
+	for _, step := range f.flow.Spec.Flows {
+		add(step.Name)
+	}
+	for _, step := range before {
+		add(step.Name)
+	}
+	for name := range f.jobs {
+		if !seen[name] {
+			add(name)
+		}
+	}
+	slices.SortFunc(steps[len(g):], func(a, b flowapi.StepStatus) int { return cmp.Compare(a.Name, b.Name) })
+	return steps
+}
+
+func nextPhase(f facts, steps []flowapi.StepStatus) vcflow.Phase {
+	phase := cmp.Or(f.flow.Status.State.Phase, vcflow.Pending)
+	if finished(phase) {
+		return phase
+	}
+	succeeded := len(named(steps, flowapi.StepSucceeded))
+	switch {
+	case slices.ContainsFunc(steps, hasFailed):
+		return vcflow.Failed
+	case succeeded > 0 && succeeded == len(steps):
+		return vcflow.Succeed
+	case succeeded > 0:
+		return vcflow.Running
+	}
+	for _, job := range f.jobs {
+		if job.Status.State.Phase == vcbatch.Running {
+			return vcflow.Running
+		}
+	}
+	return phase
+}
+
+// named returns the names of the steps in a phase.
+func named(steps []flowapi.StepStatus, phase flowapi.StepPhase) []string {
+	var names []string
+	for _, step := range steps {
+		if step.Phase == phase {
+			names = append(names, step.Name)
+		}
+	}
+	return names
+}
+
+// advance says what each waiting step waits for, and returns those whose turn has come.
+func advance(steps []flowapi.StepStatus, g graph, obstacles map[string]reconciling.Refusal) (start []string) {
+	succeeded := map[string]bool{}
+	for _, step := range steps {
+		succeeded[step.Name] = step.Phase == flowapi.StepSucceeded
+	}
+	for i := range steps {
+		step := &steps[i]
+		if step.Phase != flowapi.StepWaiting {
+			continue
+		}
+		awaited := slices.DeleteFunc(slices.Clone(g[step.Name]), func(target string) bool { return succeeded[target] })
+		obstacle, blocked := obstacles[step.Name]
+		switch {
+		case blocked && len(awaited) > 0:
+			step.Reason, step.Message = obstacle.Reason, obstacle.Message+"; the step also waits for "+enumerate(awaited)
+		case blocked:
+			step.Reason, step.Message = obstacle.Reason, obstacle.Message
+		case len(awaited) > 0:
+			step.Reason, step.Message = reasonDependencies, "waits for "+enumerate(awaited)
+		default:
+			start = append(start, step.Name)
+		}
+	}
+	return start
+}
+
+// progress sums up an unfinished flow by its first step in trouble, or else by the steps that run.
+func progress(steps []flowapi.StepStatus) (reason, message string) {
+	// An obstacle comes before a Job's own wait, which often ends by itself.
+	for _, phase := range []flowapi.StepPhase{flowapi.StepWaiting, flowapi.StepRunning} {
+		for _, step := range steps {
+			if step.Phase == phase && step.Reason != "" && step.Reason != reasonDependencies {
+				return step.Reason, withDetail("step "+step.Name, step.Message)
+			}
+		}
+	}
+	return reasonStepsRunning, fmt.Sprintf("%d of %d steps succeeded; running: %s",
+		len(named(steps, flowapi.StepSucceeded)), len(steps), enumerate(named(steps, flowapi.StepRunning)))
+}
+
+// conclude skips the steps of a finished flow that never started, and says why the flow ended.
+func conclude(before flowapi.JobFlowStatus, phase vcflow.Phase, steps []flowapi.StepStatus) (reason, message string) {
+	skippedBefore := map[string]flowapi.StepStatus{}
+	for _, step := range before.Steps {
+		if step.Phase == flowapi.StepSkipped {
+			skippedBefore[step.Name] = step
+		}
+	}
+	culprit := slices.IndexFunc(steps, hasFailed)
+	skip := flowapi.StepStatus{Phase: flowapi.StepSkipped, Reason: reasonFlowEnded, Message: "the flow had ended"}
+	if culprit >= 0 {
+		skip.Reason, skip.Message = reasonStepFailed, fmt.Sprintf("step %s failed", steps[culprit].Name)
+	}
+	for i, step := range steps {
+		if step.Phase == flowapi.StepWaiting {
+			skip.Name = step.Name
+			steps[i] = cmp.Or(skippedBefore[step.Name], skip)
+		}
+	}
+
+	switch {
+	case phase == vcflow.Succeed:
+		return "", "every step succeeded"
+	case before.State.Phase == vcflow.Failed && before.Reason == reasonStepFailed:
+		return before.Reason, before.Message
+	case culprit < 0:
+		return reasonStepFailed, "a step failed"
+	}
+	failed := steps[culprit]
+	message = withDetail(fmt.Sprintf("step %s failed (%s)", failed.Name, failed.Reason), reconciling.Shorten(failed.Message, reconciling.MaxMessage/2))
+	if skipped := named(steps, flowapi.StepSkipped); len(skipped) > 0 {
+		message += "; skipped: " + enumerate(skipped)
+	}
+	return reasonStepFailed, message
+}
+
+// boundMessages keeps the status small however many steps have something to say.
+func boundMessages(status *flowapi.JobFlowStatus) {
+	status.Message = reconciling.Shorten(status.Message, reconciling.MaxMessage)
+	limit := min(reconciling.MaxMessage, max(minMessage, messageBudget/max(1, len(status.Steps))))
+	for i := range status.Steps {
+		status.Steps[i].Message = reconciling.Shorten(status.Steps[i].Message, limit)
+	}
+}
+
+// expendable returns the Jobs that the retain policy removes. It looks only at the stored
+// status, so that an outcome is safe before its evidence goes, and it waits for a Job's events to be sent.
+func expendable(f facts) []*batch.Job {
+	status := f.flow.Status
+	if f.flow.Spec.JobRetainPolicy != vcflow.Delete || status.State.Phase != vcflow.Succeed {
+		return nil
+	}
+	var jobs []*batch.Job
+	for _, step := range status.Steps {
+		job := f.jobs[step.Name]
+		if job != nil && ended(step) && job.DeletionTimestamp == nil && len(job.Status.Outbox.Unsent) == 0 {
+			jobs = append(jobs, job)
+		}
+	}
+	return jobs
+}

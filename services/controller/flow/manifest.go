@@ -1,0 +1,73 @@
+package flow
+
+import (
+	"fmt"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/basalt-sh/basalt/internal/jobpatch"
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
+	flowapi "github.com/basalt-sh/basalt/pkg/apis/flow/v1alpha1"
+)
+
+// The labels and annotations that mark a flow's Job. Their values are <namespace>.<name>.
+const (
+	createdByFlow     = "volcano.sh/createdByJobFlow"
+	createdByTemplate = "volcano.sh/createdByJobTemplate"
+)
+
+// patchesOf returns each step's patch from a flow as it is stored, where an explicit 0 can be seen.
+func patchesOf(stored *unstructured.Unstructured) map[string]jobpatch.Object {
+	patches := map[string]jobpatch.Object{}
+	spec, _ := stored.Object["spec"].(jobpatch.Object)
+	steps, _ := spec["flows"].([]any)
+	for _, item := range steps {
+		step, _ := item.(jobpatch.Object)
+		name, _ := step["name"].(string)
+		patch, _ := step["patch"].(jobpatch.Object)
+		patches[name], _ = patch["jobSpec"].(jobpatch.Object)
+	}
+	return patches
+}
+
+// manifest makes the Job of the step that a template is named for.
+func manifest(flow *flowapi.JobFlow, template *unstructured.Unstructured, patch jobpatch.Object) (*unstructured.Unstructured, error) {
+	spec, _ := template.Object["spec"].(jobpatch.Object)
+	spec, err := jobpatch.Apply(spec, patch)
+	if err != nil {
+		return nil, fmt.Errorf("its patch.jobSpec does not merge into JobTemplate %s: %w", template.GetName(), err)
+	}
+	labels := inherited(template.GetLabels(), flow.Labels)
+	annotations := inherited(template.GetAnnotations(), flow.Annotations)
+	for key, name := range map[string]string{createdByFlow: flow.Name, createdByTemplate: template.GetName()} {
+		annotations[key] = flow.Namespace + "." + name
+		if len(validation.IsValidLabelValue(annotations[key])) == 0 {
+			labels[key] = annotations[key]
+		}
+	}
+
+	job := &unstructured.Unstructured{Object: jobpatch.Object{"spec": spec}}
+	job.SetGroupVersionKind(batch.GroupVersion().WithKind("Job"))
+	job.SetNamespace(flow.Namespace)
+	job.SetName(jobName(flow, template.GetName()))
+	job.SetLabels(labels)
+	job.SetAnnotations(annotations)
+	job.SetOwnerReferences([]metav1.OwnerReference{*metav1.NewControllerRef(flow, flowapi.GroupVersion().WithKind("JobFlow"))})
+	return job, nil
+}
+
+// inherited returns the basalt.sh/ keys of a template and a flow. The flow's win, as its patches do.
+func inherited(template, flow map[string]string) map[string]string {
+	keys := map[string]string{}
+	for _, source := range []map[string]string{template, flow} {
+		for key, value := range source {
+			if strings.HasPrefix(key, "basalt.sh/") {
+				keys[key] = value
+			}
+		}
+	}
+	return keys
+}

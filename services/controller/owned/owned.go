@@ -1,0 +1,94 @@
+// Package owned finds and removes the Jobs that a JobFlow or a CronJob owns.
+package owned
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
+)
+
+const ownerIndex = "owned.controller"
+
+// Jobs gives access to Jobs by their owner.
+type Jobs struct {
+	client client.Client
+	live   client.Reader
+}
+
+// NewJobs indexes the manager's cache of Jobs by owner.
+func NewJobs(ctx context.Context, manager ctrl.Manager) (Jobs, error) {
+	err := manager.GetFieldIndexer().IndexField(ctx, &batch.Job{}, ownerIndex, func(job client.Object) []string {
+		if owner := metav1.GetControllerOfNoCopy(job); owner != nil {
+			return []string{string(owner.UID)}
+		}
+		return nil
+	})
+	return Jobs{client: manager.GetClient(), live: manager.GetAPIReader()}, err
+}
+
+// List returns an owner's Jobs, which the caller must not change. Each of the expected names that
+// the cache lacks is looked up on the API server, so a Job that is not returned is really gone.
+func (j Jobs) List(ctx context.Context, owner client.Object, expected []string) ([]*batch.Job, error) {
+	var list batch.JobList
+	err := j.client.List(ctx, &list, client.InNamespace(owner.GetNamespace()),
+		client.MatchingFields{ownerIndex: string(owner.GetUID())}, client.UnsafeDisableDeepCopy)
+	if err != nil {
+		return nil, err
+	}
+	jobs := make([]*batch.Job, len(list.Items))
+	cached := make(map[string]bool, len(jobs))
+	for i := range list.Items {
+		jobs[i], cached[list.Items[i].Name] = &list.Items[i], true
+	}
+	for _, name := range expected {
+		if cached[name] {
+			continue
+		}
+		job := &batch.Job{}
+		if err := j.live.Get(ctx, client.ObjectKey{Namespace: owner.GetNamespace(), Name: name}, job); client.IgnoreNotFound(err) != nil {
+			return nil, err
+		}
+		if metav1.IsControlledBy(job, owner) {
+			jobs = append(jobs, job)
+		}
+	}
+	return jobs, nil
+}
+
+// Create creates an owner's Job. It is safe to repeat: a Job of that name which the owner has already is returned.
+func (j Jobs) Create(ctx context.Context, owner client.Object, manifest *unstructured.Unstructured) (*batch.Job, error) {
+	job := &batch.Job{}
+	err := j.client.Create(ctx, manifest)
+	if err == nil {
+		return job, j.client.Scheme().Convert(manifest, job, nil)
+	}
+	if !apierrors.IsAlreadyExists(err) {
+		return nil, err
+	}
+	if err := j.live.Get(ctx, client.ObjectKeyFromObject(manifest), job); err != nil {
+		return nil, err
+	}
+	if !metav1.IsControlledBy(job, owner) {
+		return nil, fmt.Errorf("a Job of that name belongs to something else; delete it to carry on: %w", err)
+	}
+	return job, nil
+}
+
+// Delete removes Jobs, and never others that have taken their names since.
+func (j Jobs) Delete(ctx context.Context, jobs []*batch.Job) error {
+	for _, job := range jobs {
+		target := &batch.Job{ObjectMeta: metav1.ObjectMeta{Namespace: job.Namespace, Name: job.Name}}
+		err := j.client.Delete(ctx, target, client.Preconditions{UID: &job.UID}, client.PropagationPolicy(metav1.DeletePropagationBackground))
+		if client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,170 @@
+// Package podgroup makes PodGroups for pods that name Basalt's scheduler and no group.
+package podgroup
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	resourcehelper "k8s.io/component-helpers/resource"
+	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
+	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
+
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
+	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
+)
+
+const (
+	topologyModeAnnotation = "volcano.sh/network-topology-mode"
+	topologyTierAnnotation = "volcano.sh/network-topology-highest-tier"
+)
+
+func nameFor(owner types.UID) string {
+	return vcbatch.PodgroupNamePrefix + string(owner)
+}
+
+// ownGroup is the name of the group that a pod gets if it names none.
+func ownGroup(pod *corev1.Pod) string {
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		return nameFor(owner.UID)
+	}
+	return nameFor(pod.UID)
+}
+
+// groupOf returns the group of this package's making that a pod is in or is to join, or "" if there is none.
+func groupOf(pod *corev1.Pod) string {
+	named := pod.Annotations[vcscheduling.KubeGroupNameAnnotationKey]
+	switch {
+	case !basalt.IsOurScheduler(pod.Spec.SchedulerName):
+		return ""
+	case named == "":
+		return ownGroup(pod)
+	case strings.HasPrefix(named, vcbatch.PodgroupNamePrefix):
+		return named
+	}
+	return ""
+}
+
+// automatic reports whether a group was made for its owner's pods, by this package or by Volcano.
+func automatic(group *scheduling.PodGroup) bool {
+	return slices.ContainsFunc(group.OwnerReferences, func(owner metav1.OwnerReference) bool { return group.Name == nameFor(owner.UID) })
+}
+
+func live(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
+}
+
+// unjoined reports whether a pod has yet to be given its group's name.
+func unjoined(pod *corev1.Pod) bool {
+	return live(pod) && pod.Annotations[vcscheduling.KubeGroupNameAnnotationKey] == ""
+}
+
+// founder returns the member that a group takes its settings from: the oldest live one
+// for whose owner it is named. It returns nil if there is none, and the group is then not needed.
+func founder(group string, members []*corev1.Pod) *corev1.Pod {
+	candidates := slices.DeleteFunc(slices.Clone(members), func(pod *corev1.Pod) bool { return !live(pod) || ownGroup(pod) != group })
+	if len(candidates) == 0 {
+		return nil
+	}
+	return slices.MinFunc(candidates, func(a, b *corev1.Pod) int {
+		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+}
+
+// wanted returns the group for a pod whose workload has these annotations.
+func wanted(pod *corev1.Pod, workload map[string]string) *scheduling.PodGroup {
+	group := &scheduling.PodGroup{ObjectMeta: metav1.ObjectMeta{
+		Namespace: pod.Namespace, Name: ownGroup(pod), OwnerReferences: ownersFor(pod),
+		Labels: map[string]string{}, Annotations: map[string]string{},
+	}}
+	for key, value := range workload {
+		if strings.HasPrefix(key, vcscheduling.AnnotationPrefix) {
+			group.Annotations[key] = value
+		}
+	}
+	copyKeys(group.Labels, pod.Labels, vcscheduling.PodPreemptable, vcscheduling.CooldownTime)
+	copyKeys(group.Annotations, pod.Annotations, vcscheduling.PodPreemptable, vcscheduling.CooldownTime,
+		vcscheduling.RevocableZone, vcscheduling.JDBMinAvailable, vcscheduling.JDBMaxUnavailable)
+
+	minMember, err := strconv.ParseInt(workload[vcscheduling.VolcanoGroupMinMemberAnnotationKey], 10, 32)
+	if err != nil || minMember < 0 {
+		minMember = 1
+	}
+	group.Spec = vcscheduling.PodGroupSpec{
+		MinMember:         int32(minMember),
+		MinResources:      requestsOf(pod, minMember),
+		Queue:             pod.Annotations[vcscheduling.QueueNameAnnotationKey],
+		PriorityClassName: pod.Spec.PriorityClassName,
+		NetworkTopology:   topologyOf(pod),
+	}
+	return group
+}
+
+// ownersFor gives the group the pod's owners, or else the pod. None is blocked from deletion:
+// where owner references are enforced, that would take a right on every kind that can own a pod.
+func ownersFor(pod *corev1.Pod) []metav1.OwnerReference {
+	if metav1.GetControllerOfNoCopy(pod) == nil {
+		self := metav1.NewControllerRef(pod, corev1.SchemeGroupVersion.WithKind("Pod"))
+		self.BlockOwnerDeletion = nil
+		return []metav1.OwnerReference{*self}
+	}
+	owners := slices.Clone(pod.OwnerReferences)
+	for i := range owners {
+		owners[i].BlockOwnerDeletion = nil
+	}
+	return owners
+}
+
+func copyKeys(to, from map[string]string, keys ...string) {
+	for _, key := range keys {
+		if value, found := from[key]; found {
+			to[key] = value
+		}
+	}
+}
+
+func requestsOf(pod *corev1.Pod, count int64) *corev1.ResourceList {
+	total := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})
+	for name, each := range total {
+		sum := each.DeepCopy()
+		sum.Mul(count)
+		total[name] = sum
+	}
+	return &total
+}
+
+func topologyOf(pod *corev1.Pod) *vcscheduling.NetworkTopologySpec {
+	mode, tier := pod.Annotations[topologyModeAnnotation], pod.Annotations[topologyTierAnnotation]
+	if mode == "" && tier == "" {
+		return nil
+	}
+	topology := &vcscheduling.NetworkTopologySpec{Mode: vcscheduling.HardNetworkTopologyMode}
+	if strings.EqualFold(mode, string(vcscheduling.SoftNetworkTopologyMode)) {
+		topology.Mode = vcscheduling.SoftNetworkTopologyMode
+	}
+	if highest, err := strconv.Atoi(tier); err == nil && highest >= 0 {
+		topology.HighestTierAllowed = &highest
+	}
+	return topology
+}
+
+// revised returns a stored group with the settings of the wanted one, or nil if it has them.
+func revised(stored, want *scheduling.PodGroup) *scheduling.PodGroup {
+	group := stored.DeepCopy()
+	group.Spec.MinMember, group.Spec.MinResources = want.Spec.MinMember, want.Spec.MinResources
+	group.Spec.PriorityClassName = want.Spec.PriorityClassName
+	// Where the pod names no queue, admission has chosen one.
+	group.Spec.Queue = cmp.Or(want.Spec.Queue, stored.Spec.Queue)
+	for key, value := range want.Annotations {
+		metav1.SetMetaDataAnnotation(&group.ObjectMeta, key, value)
+	}
+	if equality.Semantic.DeepEqual(group, stored) {
+		return nil
+	}
+	return group
+}

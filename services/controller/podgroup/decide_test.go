@@ -1,0 +1,111 @@
+package podgroup
+
+import (
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
+
+	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
+)
+
+func cpu(amount string) corev1.ResourceList {
+	return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(amount)}
+}
+
+func replica(name string, created int64) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: name, UID: "pod", CreationTimestamp: metav1.Unix(created, 0), Annotations: map[string]string{},
+			OwnerReferences: []metav1.OwnerReference{{Kind: "ReplicaSet", UID: "set", Controller: ptr.To(true), BlockOwnerDeletion: ptr.To(true)}},
+		},
+		Spec: corev1.PodSpec{SchedulerName: "volcano", Containers: []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: cpu("300m")}}}},
+	}
+}
+
+func TestGroupOf(t *testing.T) {
+	names := func(group string) func(*corev1.Pod) {
+		return func(pod *corev1.Pod) { pod.Annotations[vcscheduling.KubeGroupNameAnnotationKey] = group }
+	}
+	for name, c := range map[string]struct {
+		edit func(*corev1.Pod)
+		want string
+	}{
+		"a replica":           {func(pod *corev1.Pod) { pod.Spec.SchedulerName = "basalt" }, "podgroup-set"},
+		"a bare pod":          {func(pod *corev1.Pod) { pod.OwnerReferences = nil }, "podgroup-pod"},
+		"another scheduler's": {func(pod *corev1.Pod) { pod.Spec.SchedulerName = corev1.DefaultSchedulerName }, ""},
+		"an operator's group": {names("spark-1"), ""},
+		"a member":            {names("podgroup-other"), "podgroup-other"},
+	} {
+		pod := replica("a", 0)
+		if c.edit(pod); groupOf(pod) != c.want {
+			t.Errorf("%s: got %q, want %q", name, groupOf(pod), c.want)
+		}
+	}
+}
+
+func TestGroupTakesItsSettingsFromThePodAndItsOwner(t *testing.T) {
+	pod := replica("a", 0)
+	pod.Spec.PriorityClassName = "high"
+	pod.Spec.InitContainers = []corev1.Container{{Resources: corev1.ResourceRequirements{Requests: cpu("500m")}}}
+	pod.Labels = map[string]string{vcscheduling.PodPreemptable: "false", "app": "web"}
+	pod.Annotations = map[string]string{
+		vcscheduling.QueueNameAnnotationKey: "gpu", vcscheduling.CooldownTime: "1m",
+		vcscheduling.VolcanoGroupMinMemberAnnotationKey: "9", topologyModeAnnotation: "soft", topologyTierAnnotation: "2",
+	}
+	got := wanted(pod, map[string]string{vcscheduling.VolcanoGroupMinMemberAnnotationKey: "3", vcscheduling.JobWaitingTime: "1h", "note": "x"})
+	want := &scheduling.PodGroup{
+		ObjectMeta: metav1.ObjectMeta{
+			Name:            "podgroup-set",
+			Labels:          map[string]string{vcscheduling.PodPreemptable: "false"},
+			Annotations:     map[string]string{vcscheduling.CooldownTime: "1m", vcscheduling.JobWaitingTime: "1h"},
+			OwnerReferences: []metav1.OwnerReference{{Kind: "ReplicaSet", UID: "set", Controller: ptr.To(true)}},
+		},
+		Spec: vcscheduling.PodGroupSpec{
+			MinMember: 3, MinResources: ptr.To(cpu("1500m")), Queue: "gpu", PriorityClassName: "high",
+			NetworkTopology: &vcscheduling.NetworkTopologySpec{Mode: "soft", HighestTierAllowed: ptr.To(2)},
+		},
+	}
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+	if !automatic(got) {
+		t.Error("the group is not recognised as automatic")
+	}
+}
+
+func TestBadMinimumIsOne(t *testing.T) {
+	for _, text := range []string{"", "many", "-2", "99999999999"} {
+		if got := wanted(replica("a", 0), map[string]string{vcscheduling.VolcanoGroupMinMemberAnnotationKey: text}).Spec.MinMember; got != 1 {
+			t.Errorf("%q gives %d", text, got)
+		}
+	}
+}
+
+func TestFounderIsTheOldestLivePodOfTheOwner(t *testing.T) {
+	ended, guest := replica("ended", 1), replica("guest", 2)
+	ended.Status.Phase, guest.OwnerReferences = corev1.PodSucceeded, nil
+	if got := founder("podgroup-set", []*corev1.Pod{replica("young", 4), ended, guest, replica("old", 3)}); got.Name != "old" {
+		t.Errorf("got %s", got.Name)
+	}
+	if got := founder("podgroup-set", []*corev1.Pod{ended, guest}); got != nil {
+		t.Errorf("got %s", got.Name)
+	}
+}
+
+func TestRevisionFollowsTheMinimumAndKeepsAChosenQueue(t *testing.T) {
+	stored := wanted(replica("a", 0), nil)
+	stored.Spec.Queue = "of-the-namespace"
+	if got := revised(stored, wanted(replica("a", 0), nil)); got != nil {
+		t.Errorf("a steady group became %+v", got.Spec)
+	}
+	got := revised(stored, wanted(replica("a", 0), map[string]string{vcscheduling.VolcanoGroupMinMemberAnnotationKey: "2"}))
+	want := vcscheduling.PodGroupSpec{MinMember: 2, MinResources: ptr.To(cpu("600m")), Queue: "of-the-namespace"}
+	if diff := cmp.Diff(want, got.Spec); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
