@@ -42,7 +42,7 @@ func benignEntries() []Entry {
 		Meaning: "A node is starting or is healthy.",
 		Reasons: []string{
 			"NodeReady", "NodeSchedulable", "RegisteredNode", "NodeAllocatableEnforced", "NodeHasSufficientMemory",
-			"NodeHasNoDiskPressure", "NodeHasSufficientPID", "NodeHasSufficientDisk", "KubeletReady",
+			"NodeHasNoDiskPressure", "NodeHasSufficientPID", "NodeHasSufficientDisk", "KubeletReady", "InvalidDiskCapacity",
 		},
 	}, {
 		Cause:   ProgressOther,

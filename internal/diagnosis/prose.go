@@ -77,6 +77,8 @@ func (r *reader) word(text string) string {
 	word := strings.TrimRight(text[:end], `:;,.!?)]}\`)
 	switch {
 	case word == "":
+	case word == "=" && r.recent[0] == "desc": // gRPC's way to start an error.
+		r.emit(pause)
 	case r.expectsName():
 		r.emit(name)
 	default:
@@ -141,10 +143,10 @@ func (r *reader) expectsError() bool {
 		introducer = r.recent[1]
 	}
 	switch strings.TrimSuffix(introducer, "=") {
-	case "caused", "message", "msg", "err", "body":
+	case "caused", "message", "msg", "err", "body", "desc":
 		return true
 	}
-	return r.recent[0] == "=" && r.recent[1] == "desc"
+	return false
 }
 
 // cutQuoted splits text that starts with a quoted string. The quotes may be

@@ -12,7 +12,7 @@ func inspectTopic() Topic {
 
 func invalidNamePhrases() []string {
 	return []string{
-		"^error: invalidimagename", "failed to apply default image tag", "couldn't parse image", "invalid reference format",
+		"^error: invalidimagename:", "failed to apply default image tag", "couldn't parse image", "invalid reference format",
 		"repository name must", "invalid checksum digest", "invalid repository name",
 	}
 }
@@ -26,11 +26,11 @@ func pullTopic() Topic {
 		Reasons: []string{"ErrImagePull", "ImagePullBackOff", "RegistryUnavailable", "SignatureValidationFailed"},
 		Phrases: []string{
 			"^failed to pull image", "^back-off pulling image", "^error: errimagepull", "^error: imagepullbackoff",
-			"^error: invalidimagename", "^error: errimageneverpull", "^error: registryunavailable", "^error: signaturevalidationfailed",
+			"^error: invalidimagename:", "^error: errimageneverpull:", "^error: registryunavailable", "^error: signaturevalidationfailed:",
 			"with errimagepull:", "with imagepullbackoff:", "is not present with pull policy of never", "failed to pull and unpack image",
 		},
 		Rules: []Rule{
-			when(ImageNeverPull, "^error: errimageneverpull", "is not present with pull policy of never"),
+			when(ImageNeverPull, "^error: errimageneverpull:", "is not present with pull policy of never"),
 			when(ImageRateLimited, rateLimitPhrases()...),
 			when(ImageRegistryUnavailable, unreachablePhrases()...),
 			// The node's own store also says "not found" and "denied".
@@ -41,7 +41,7 @@ func pullTopic() Topic {
 				"cannot connect to the docker daemon", "layer not known", "failed to get image from containerd", "no such file or directory"),
 			when(ImageInvalidName, invalidNamePhrases()...),
 			when(ImagePlatformMismatch,
-				"no match for platform", "no matching manifest for", "no image found in manifest list", "no image found in image index",
+				"no match for platform", "no matching manifest", "no image found in manifest list", "no image found in image index",
 				"cannot be used on this platform", "does not match the specified platform", "is no longer supported since containerd",
 				"unsupported manifest media type", "unsupported docker v2s2 media type", "manifest version 2, schema 1 support"),
 			when(SecurityRejected, "source image rejected", "signature validation failed", ": signaturevalidationfailed:"),

@@ -5,7 +5,7 @@ func evictionTopic() Topic {
 	return Topic{
 		Name:    "Evicting the pod",
 		Reasons: []string{"Evicted", "TerminationByKubelet"},
-		Phrases: []string{"^the node was low on resource"},
+		Phrases: []string{"^the node was low on resource", "^preempted to accommodate"},
 		Rules: []Rule{
 			when(NodePressureEviction, "the node was low on", "the node had condition", "the node has conditions"),
 			when(LimitEphemeralStorage, "exceeded its local ephemeral storage limit", "ephemeral local storage usage exceeds", "usage of emptydir volume"),

@@ -8,7 +8,7 @@ func refusalTopic() Topic {
 		Phrases: []string{"^error creating:", `pods "" is forbidden`, `pod "" is invalid`},
 		Rules: []Rule{
 			when(AdmissionWebhookUnavailable,
-				"failed calling webhook", "failed calling admission webhook", "failed to call webhook",
+				"failed calling webhook", "failed calling admission webhook", "failed to call webhook", "failed to complete mutation in", "failed to complete validation in",
 				"denied the request ... context deadline exceeded", "denied the request ... connection refused",
 				"denied the request ... timed out", "denied the request ... i/o timeout", "denied the request ... try again",
 				"denied the request ... too many requests", "denied the request ... not ready", "not yet ready to handle request"),
@@ -68,7 +68,7 @@ func gangTopic() Topic {
 func queueTopic() Topic {
 	return Topic{
 		Name:      "Admission by Kueue",
-		Reasons:   []string{"Inadmissible"},
+		Reasons:   []string{"Inadmissible", "Pending"},
 		Phrases:   []string{"^couldn't assign flavors"},
 		Otherwise: QuotaExceeded,
 	}
@@ -87,6 +87,7 @@ func schedulingRules() []Rule {
 			"unbound immediate persistentvolumeclaims", "unbound persistentvolumeclaims", "persistentvolumeclaim is not bound",
 			"binding volumes:", "failed to bind volumes", "bound to non-existent", `persistentvolume "" not found`,
 			"volume binding started", "unbound pvc", "pvc with unbound", `storageclass.storage.k8s.io "" not found`),
+		when(SchedulingGang, "can possibly be assigned", "sibling pods"),
 		when(CapacityNoScaleUp,
 			"no instance type", "incompatible with nodepool", "incompatible with provisioner", "exceed limits for nodepool",
 			"exceed limits for provisioner", "exceed provisioner limits", "no nodepools found", "nodepool requirements filtered out",
@@ -104,14 +105,14 @@ func schedulingRules() []Rule {
 		when(SchedulingConstraints,
 			"didn't match", "didn't satisfy", "didn't have free ports", "affinity conflict", "affinity terms conflict",
 			"no available volume zone", "no available disk", "readwriteoncepod access mode", "unsatisfiable topology constraint",
-			"matchnodeselector", "matchinterpodaffinity", "podfitshostports", "novolumezoneconflict"),
+			": matchnodeselector:", ": matchinterpodaffinity:", ": podfitshostports:", ": novolumezoneconflict:"),
 		when(SchedulingTaint,
 			"untolerated taint", "untolerated taint(s)", "had taint", "had taints", "did not tolerate", "were unschedulable",
 			"were not ready", "had disk pressure", "had memory pressure", "had pid pressure", "were out of disk space",
-			"had unknown conditions", "had unavailable network", "podtoleratesnodetaints", "nodeunschedulable", "nodenotready"),
+			"had unknown conditions", "had unavailable network", ": podtoleratesnodetaints:", ": nodeunschedulable:", ": nodenotready:"),
 		when(SchedulingGang,
-			"in gang", "pod group", "podgroup", "minavailable", "minmember", "can possibly be assigned", "sibling pods",
-			"waiting on permit", "rejected due to timeout after waiting", "gang", "its turn", "in the queue", "in queue"),
+			"in gang", "pod group", "podgroup", "minavailable", "minmember",
+			"waiting on permit", "rejected due to timeout after waiting", "the gang", ": gang", "its turn", "in the queue", "in queue"),
 		when(SchedulingConflict, append(racePhrases(), "running bind plugin", "running prebind plugin", "running reserve plugin")...),
 	}
 }

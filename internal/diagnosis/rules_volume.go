@@ -38,6 +38,7 @@ func unusableVolumePhrases() []string {
 		"volume capability not supported", "volume capabilities not supported", "volume capabilities ... not supported",
 		"only supported for block", "only supported on rbd", "has volumemode ... but is specified in",
 		"unsupported fstype", "unsupported filesystem type",
+		"code = invalidargument ... not supported", "code = invalidargument ... is invalid", "code = invalidargument ... missing required",
 	}
 }
 

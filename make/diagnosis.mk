@@ -1,0 +1,2 @@
+generate::
+	go run ./internal/diagnosis/gendoc > docs/causes.md
