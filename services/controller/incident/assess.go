@@ -1,0 +1,187 @@
+package incident
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/basalt-sh/basalt/internal/diagnosis"
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
+	"github.com/basalt-sh/basalt/pkg/events"
+)
+
+// A change of detail is stored once it has held for settleTime, or has been pending for maxDraftAge.
+const (
+	settleTime  = 2 * time.Second
+	maxDraftAge = 15 * time.Second
+)
+
+// decision is an assessment, with what the Tracker needs to follow it up.
+type decision struct {
+	Assessment
+	// awaitsHeartbeat is true when a verdict needs only a newer heartbeat.
+	awaitsHeartbeat bool
+	// threats are the open incidents that will fail the workload.
+	threats []threat
+	// doubted are the problems to check against the API server before they are believed.
+	doubted []*problem
+}
+
+type assessor struct {
+	*situation
+	last, next memory
+	result     decision
+}
+
+// assess decides a workload's incidents. It does no I/O and changes neither argument.
+func assess(s *situation, last memory) (decision, memory) {
+	a := &assessor{situation: s, last: last, next: last.successor(s.now)}
+	a.result.Policy, a.result.Enforce = s.policy, s.enforce
+	byCause := a.shownProblems()
+	for _, stored := range s.Open {
+		if byCause[diagnosis.Cause(stored.Cause)] == nil {
+			a.announce(events.Resolved, stored)
+		}
+	}
+	for _, cause := range slices.Sorted(maps.Keys(byCause)) {
+		a.decide(byCause[cause])
+	}
+	slices.SortStableFunc(a.result.Verdicts, func(x, y Verdict) int {
+		return compareBool(y.Action == basalt.ActionFail, x.Action == basalt.ActionFail)
+	})
+	return a.result, a.next
+}
+
+// shownProblems runs the clocks, and groups the problems that are worth an incident by cause.
+func (a *assessor) shownProblems() map[diagnosis.Cause][]*problem {
+	byCause := map[diagnosis.Cause][]*problem{}
+	for _, p := range a.problems() {
+		if a.echoes(p) {
+			continue
+		}
+		if p.Cause == diagnosis.PodStuckTerminating && a.now.Before(p.pod.DeletionTimestamp.Time) {
+			a.result.wakeBy(p.pod.DeletionTimestamp.Time)
+			continue
+		}
+		a.startClock(p)
+		if shownAt := p.since.Add(p.grace); p.grace > 0 && a.now.Before(shownAt) {
+			a.result.wakeBy(shownAt)
+			continue
+		}
+		byCause[p.Cause] = append(byCause[p.Cause], p)
+	}
+	return byCause
+}
+
+// decide turns the problems of one cause into an open incident or a verdict.
+func (a *assessor) decide(problems []*problem) {
+	stored := a.stored(problems[0].Cause)
+	slices.SortFunc(problems, a.byUrgency(stored))
+	lead := problems[0]
+	incident := a.describe(problems, stored)
+	if lead.Cause == diagnosis.ConfigMissingObject && (lead.paused != "" || incident.Deadline != nil && !a.now.Before(lead.deadline())) {
+		a.result.doubted = problems
+	}
+	if incident.Deadline != nil {
+		var verdict *Verdict
+		if incident.Held, verdict = a.judge(problems, incident, stored); verdict != nil {
+			a.deliver(*verdict, stored)
+			return
+		}
+	}
+	switch {
+	case stored == nil:
+		a.announce(events.Opened, incident)
+	case HasExpired(incident) && !HasExpired(*stored):
+		a.announce(events.Expired, incident)
+	case lead.restored:
+		incident.Pods = max(incident.Pods, stored.Pods)
+		fallthrough
+	default:
+		incident = a.damp(incident, *stored)
+	}
+	if incident.Action == basalt.ActionFail && !HasExpired(incident) {
+		a.result.threats = append(a.result.threats, threatOf(lead, a.Object.GetNamespace()))
+	}
+	a.result.Open = append(a.result.Open, incident)
+}
+
+// byUrgency puts first the problem whose action is due first. Among equals it keeps the pod that is on show.
+func (a *assessor) byUrgency(stored *basalt.Incident) func(x, y *problem) int {
+	overdueButPaused := func(p *problem) bool { return p.paused != "" && !a.now.Before(p.deadline()) }
+	onShow := func(p *problem) bool { return stored != nil && stored.Pod == p.podName() }
+	return func(x, y *problem) int {
+		return cmp.Or(
+			compareBool(x.rule.Action == basalt.ActionWait, y.rule.Action == basalt.ActionWait),
+			compareBool(overdueButPaused(x), overdueButPaused(y)),
+			x.deadline().Compare(y.deadline()),
+			compareBool(onShow(y), onShow(x)),
+			strings.Compare(x.podName(), y.podName()),
+			strings.Compare(x.Container, y.Container),
+		)
+	}
+}
+
+func (a *assessor) describe(problems []*problem, stored *basalt.Incident) basalt.Incident {
+	lead := problems[0]
+	incident := basalt.Incident{
+		Cause: string(lead.Cause), Class: string(lead.Class), Reason: lead.Reason, Message: a.message(lead, lead.trace),
+		Pods: int32(len(podsOf(problems))), Pod: lead.podName(),
+		Since: metav1.NewTime(lead.since), Action: lead.rule.Action, Rule: lead.rule.Source,
+	}
+	if lead.rule.Action != basalt.ActionWait {
+		incident.Deadline = new(metav1.NewTime(lead.deadline()))
+	}
+	if stored != nil && a.stillSays(lead, stored.Message) {
+		incident.Reason, incident.Message = stored.Reason, stored.Message
+	}
+	return incident
+}
+
+// draft is an incident that differs from the stored one only in detail.
+type draft struct {
+	incident        basalt.Incident
+	began, modified time.Time
+}
+
+// damp holds back changes of detail, so that a thousand pods that join an incident one by one cause a few writes.
+func (a *assessor) damp(incident, stored basalt.Incident) basalt.Incident {
+	if equality.Semantic.DeepEqual(incident, stored) {
+		return stored
+	}
+	if incident.Action != stored.Action || incident.Rule != stored.Rule || incident.Held != stored.Held || timeoutOf(incident) != timeoutOf(stored) {
+		return incident
+	}
+	cause := diagnosis.Cause(incident.Cause)
+	pending, ok := a.last.drafts[cause]
+	if !ok {
+		pending.began = a.now
+	}
+	if !equality.Semantic.DeepEqual(pending.incident, incident) {
+		pending.incident, pending.modified = incident, a.now
+	}
+	ready := pending.modified.Add(settleTime)
+	if a.now.Before(ready) && a.now.Sub(pending.began) < maxDraftAge {
+		a.next.drafts[cause] = pending
+		a.result.wakeBy(ready)
+		return stored
+	}
+	// Should this write fail, the draft settles again.
+	return incident
+}
+
+func timeoutOf(incident basalt.Incident) time.Duration {
+	if incident.Deadline == nil {
+		return 0
+	}
+	return incident.Deadline.Sub(incident.Since.Time)
+}
+
+func (a *assessor) announce(verb events.Verb, incident basalt.Incident) {
+	a.result.Changes = append(a.result.Changes, changeOf(verb, refOf(a.Object), incident))
+}

@@ -1,0 +1,129 @@
+// Package incident works out why a workload is stuck, and when its time is up.
+//
+// Signals are kept as evidence. An assessment, which does no I/O, checks that evidence against
+// the live objects and the failure policy, and yields the open incidents and any verdicts.
+// The Tracker is the shell around it. Carrying out a verdict is the caller's work.
+package incident
+
+import (
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/basalt-sh/basalt/internal/failurepolicy"
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
+	"github.com/basalt-sh/basalt/pkg/events"
+)
+
+// Workload is what the caller knows about a job.
+type Workload struct {
+	// Object is the job. Unless it is a Volcano Job, it must carry its kind.
+	Object client.Object
+	// Pods are all its pods that still exist, terminating ones too.
+	Pods []*corev1.Pod
+	// Open are its incidents as they are stored.
+	Open []basalt.Incident
+	// Queued is true while it is suspended or waits for a turn in the queue. No clock runs.
+	Queued bool
+	// Started reports whether some pod of a task has started, in any attempt.
+	Started func(task string) bool
+	// Refusal is the API server's refusal to create a pod, while it lasts.
+	Refusal *batch.Blocker
+	// Withhold says why the caller cannot take an action, or returns "" if it can. It may be nil.
+	// An incident whose action is withheld expires once, and stays open with the reason.
+	Withhold func(basalt.Action) string
+}
+
+// Verdict is an action that is due.
+type Verdict struct {
+	Incident basalt.Incident
+	// Action is Fail or Retry.
+	Action basalt.Action
+	// Message gives the latest evidence, the objects involved and the mend.
+	Message string
+	// Pods are those whose time is up. A Retry always has some.
+	Pods []*corev1.Pod
+	// NodeAtFault is true when the replacements should prefer other nodes.
+	NodeAtFault bool
+	// Force is true when the pods will not go without a grace period of zero.
+	Force bool
+}
+
+// Change is an event to announce once the assessment is stored.
+type Change struct {
+	Verb events.Verb
+	Data *events.Incident
+}
+
+// Assessment is the state of a workload's incidents at one time.
+type Assessment struct {
+	// Open is to be stored. It equals Workload.Open while nothing has really changed.
+	Open []basalt.Incident
+	// Verdicts are to be carried out, any Fail first. Their incidents are no longer in Open.
+	Verdicts []Verdict
+	Changes  []Change
+	Policy   failurepolicy.Policy
+	// Enforce is false when the controller only reports.
+	Enforce bool
+	// Notice says that the workload's FailurePolicy is missing or invalid.
+	Notice string
+	// WakeAt is when to assess again if nothing else happens. It may be zero.
+	WakeAt time.Time
+}
+
+// Resolve returns the changes that close open incidents, for a workload that has ended or lost its pods.
+func Resolve(object client.Object, open []basalt.Incident) []Change {
+	var changes []Change
+	for _, incident := range open {
+		changes = append(changes, changeOf(events.Resolved, refOf(object), incident))
+	}
+	return changes
+}
+
+func changeOf(verb events.Verb, workload events.ObjectRef, incident basalt.Incident) Change {
+	data := &events.Incident{
+		Object: workload, Cause: incident.Cause, Class: events.Class(incident.Class), Message: incident.Message,
+		Pods: incident.Pods, Since: incident.Since.UTC(), Action: string(incident.Action),
+	}
+	if incident.Deadline != nil {
+		data.Deadline = incident.Deadline.UTC()
+	}
+	return Change{Verb: verb, Data: data}
+}
+
+func (a *Assessment) wakeBy(at time.Time) {
+	if a.WakeAt.IsZero() || at.Before(a.WakeAt) {
+		a.WakeAt = at
+	}
+}
+
+func refOf(object client.Object) events.ObjectRef {
+	ref := events.ObjectRef{Namespace: object.GetNamespace(), Name: object.GetName(), UID: string(object.GetUID())}
+	if _, ok := object.(*batch.Job); ok {
+		ref.APIVersion, ref.Kind = batch.GroupVersion().String(), "Job"
+	} else {
+		ref.APIVersion, ref.Kind = object.GetObjectKind().GroupVersionKind().ToAPIVersionAndKind()
+	}
+	return ref
+}
+
+// OwnerOf returns the workload that a pod belongs to: its controller, or else the pod itself.
+func OwnerOf(pod *corev1.Pod) events.ObjectRef {
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		return events.ObjectRef{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name, UID: string(owner.UID)}
+	}
+	return events.ObjectRef{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID)}
+}
+
+// IsVolcanoJob reports whether a workload is a Volcano Job.
+func IsVolcanoJob(ref events.ObjectRef) bool {
+	return ref.Kind == "Job" && ref.APIVersion == batch.GroupVersion().String()
+}
+
+// IsPlainJob reports whether a workload is a batch/v1 Job.
+func IsPlainJob(ref events.ObjectRef) bool {
+	return ref.Kind == "Job" && ref.APIVersion == "batch/v1"
+}

@@ -1,0 +1,146 @@
+package incident
+
+import (
+	"context"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/basalt-sh/basalt/pkg/events"
+)
+
+const (
+	kindPod   = "Pod"
+	kindClaim = "PersistentVolumeClaim"
+
+	// replay is how far back the stream is read at start-up.
+	replay = time.Hour
+	// sweepInterval is also how long a signal may wait for its object to reach the cache.
+	sweepInterval = 30 * time.Second
+	// RefusalLife is how long a refusal to create a pod is believed. Controllers try again within 17 minutes.
+	RefusalLife = 20 * time.Minute
+)
+
+// Start listens to the bus until ctx ends. The manager calls it.
+func (t *Tracker) Start(ctx context.Context) error {
+	t.hearing.begin(time.Now())
+	ended := make(chan error, 1)
+	go func() {
+		ended <- t.bus.Subscribe(ctx, events.Filter{Noun: events.NounSignal}, t.hear, events.Since(time.Now().Add(-replay)), events.WithHeartbeats())
+	}()
+	go t.policies.awaitInstall(ctx, t.log)
+
+	second, sweep := time.NewTicker(time.Second), time.NewTicker(sweepInterval)
+	defer second.Stop()
+	defer sweep.Stop()
+	for last := time.Now(); ; {
+		select {
+		case err := <-ended:
+			return err
+		case now := <-second.C:
+			t.wakers.wake(t.hearing.tick(now)...)
+			t.metrics.charge(now.Sub(last))
+			last = now
+		case now := <-sweep.C:
+			t.sweep(ctx, now)
+		}
+	}
+}
+
+func (t *Tracker) hear(ctx context.Context, event events.Event) error {
+	now := time.Now()
+	switch data := event.Data.(type) {
+	case *events.Heartbeat:
+		t.metrics.heard(event.Time, now)
+		t.wakers.wake(t.hearing.heartbeat(event.Time, data.Namespaces, now)...)
+	case *events.Signal:
+		t.wakers.wake(t.hearing.signal(t.file(ctx, data, now), now)...)
+	}
+	return nil
+}
+
+// file keeps a signal that may matter, and returns the workloads for which it is news.
+func (t *Tracker) file(ctx context.Context, signal *events.Signal, now time.Time) []events.ObjectRef {
+	object := signal.Object
+	if object.UID == "" || object.Namespace == "" {
+		// A node's trouble is read from the Node itself.
+		return nil
+	}
+	switch {
+	case object.Kind == kindPod:
+		return t.fileForPod(ctx, signal, now)
+	case object.Kind == kindClaim:
+		if signal.Class != events.Benign && t.evidence.add(signal, now) {
+			return t.ownersOf(ctx, claimIndex, object.Namespace+"/"+object.Name)
+		}
+	case signal.Reason == reasonRefused:
+		if t.evidence.add(signal, now) {
+			return []events.ObjectRef{object}
+		}
+	}
+	return nil
+}
+
+func (t *Tracker) fileForPod(ctx context.Context, signal *events.Signal, now time.Time) []events.ObjectRef {
+	pod := &corev1.Pod{}
+	if !t.isCached(ctx, signal.Object, pod) {
+		// The signal may be ahead of the cache. The pod's arrival there wakes its workload.
+		t.evidence.add(signal, now)
+		if !t.isCached(ctx, signal.Object, pod) {
+			return nil
+		}
+		return []events.ObjectRef{OwnerOf(pod)}
+	}
+	if hasEnded(pod) || signal.Class == events.Benign && HasStarted(pod) || !mayBeTracked(pod) {
+		return nil
+	}
+	owner := OwnerOf(pod)
+	if t.evidence.add(signal, now) || signal.Class == events.Benign && t.heedsProgress(signal, owner) {
+		return []events.ObjectRef{owner}
+	}
+	return nil
+}
+
+// heedsProgress reports whether progress can change the assessment of a workload whose pod has had no trouble.
+func (t *Tracker) heedsProgress(signal *events.Signal, owner events.ObjectRef) bool {
+	return signal.Reason == reasonPulling || signal.Reason == reasonChangingOwner || len(t.lookUp(types.UID(owner.UID)).last.Open) > 0
+}
+
+// isCached reads the object that a reference names into object, which must not be changed.
+func (t *Tracker) isCached(ctx context.Context, ref events.ObjectRef, object client.Object) bool {
+	err := t.cache.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, object, client.UnsafeDisableDeepCopy)
+	return err == nil && string(object.GetUID()) == ref.UID
+}
+
+// sweep drops the evidence about objects that are gone or past their trouble. Age alone drops nothing about a live pod.
+func (t *Tracker) sweep(ctx context.Context, now time.Time) {
+	for _, ref := range t.evidence.quietSince(now.Add(-sweepInterval)) {
+		if !t.stillMatters(ctx, ref, now) {
+			t.evidence.forget(keyOf(ref))
+		}
+	}
+}
+
+func (t *Tracker) stillMatters(ctx context.Context, ref events.ObjectRef, now time.Time) bool {
+	switch ref.Kind {
+	case kindPod:
+		pod := &corev1.Pod{}
+		return t.isCached(ctx, ref, pod) && mayBeTracked(pod) && !hasEnded(pod) && !isReady(pod)
+	case kindClaim:
+		claim := &corev1.PersistentVolumeClaim{}
+		return t.isCached(ctx, ref, claim) && claim.Status.Phase != corev1.ClaimBound
+	}
+	_, at := t.LastRefusal(ref)
+	return now.Sub(at) < RefusalLife
+}
+
+func isReady(pod *corev1.Pod) bool {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodReady {
+			return condition.Status == corev1.ConditionTrue
+		}
+	}
+	return false
+}

@@ -1,0 +1,120 @@
+package incident
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/basalt-sh/basalt/internal/diagnosis"
+)
+
+const (
+	maxQuoteBytes  = 600
+	maxClaimsNamed = 3
+	// staleQuote is how far the evidence on show may lag behind the latest.
+	staleQuote = time.Minute
+)
+
+// message names what a problem is about, quotes one of its traces, and gives the mend.
+func (s *situation) message(p *problem, quoted trace) string {
+	if quoted.restored {
+		return quoted.Message
+	}
+	evidence := strings.Join(strings.Fields(clip(quoted.Message, maxQuoteBytes)), " ")
+	if evidence == "" {
+		evidence = quoted.Reason
+	}
+	text := s.subject(p) + ": " + sentence(evidence)
+	if mend := diagnosis.Lookup(p.Cause).Mend; mend != "" && !p.benign() {
+		text += " " + sentence(strings.ToUpper(mend[:1])+mend[1:])
+	}
+	return text
+}
+
+// stillSays reports whether a message quotes recent evidence. Keeping it saves a write each time that the wording changes.
+func (s *situation) stillSays(p *problem, message string) bool {
+	return slices.ContainsFunc(p.related, func(t trace) bool {
+		recent := t.last.IsZero() || p.last.Sub(t.last) < staleQuote
+		return t.Cause == p.Cause && t.claim == p.claim && recent && s.message(p, t) == message
+	})
+}
+
+// subject takes names from the live objects, since the scheduler's message about unbound claims names none.
+func (s *situation) subject(p *problem) string {
+	if p.pod == nil {
+		return "A pod cannot be created"
+	}
+	pod := "Pod " + p.pod.Name
+	if p.stage == stagePlace && family(p.Cause) == "volume" {
+		if claims := s.awaitedClaims(p.pod); claims != "" {
+			return pod + " waits for " + claims
+		}
+	}
+	container := containerNamed(p.pod, p.Container)
+	switch {
+	case p.stage == stageImage && imageOf(p) != "":
+		return fmt.Sprintf("%s cannot get image %q", pod, imageOf(p))
+	case p.stage >= stageContainer && container != nil:
+		return fmt.Sprintf("%s, container %q", pod, container.Name)
+	case p.pod.Spec.NodeName != "":
+		return pod + " on node " + p.pod.Spec.NodeName
+	}
+	return pod
+}
+
+func (s *situation) awaitedClaims(pod *corev1.Pod) string {
+	var awaited []string
+	for _, name := range diagnosis.ClaimNames(pod) {
+		text := fmt.Sprintf("PersistentVolumeClaim %q", name)
+		switch claim := s.claims[name]; {
+		case claim == nil:
+			text += " (which does not exist)"
+		case claim.DeletionTimestamp != nil:
+			text += " (which is being deleted)"
+		case claim.Status.Phase == corev1.ClaimBound:
+			continue
+		case claim.Spec.StorageClassName != nil && *claim.Spec.StorageClassName != "":
+			text += fmt.Sprintf(" (StorageClass %q)", *claim.Spec.StorageClassName)
+		}
+		awaited = append(awaited, text)
+	}
+	if more := len(awaited) - maxClaimsNamed; more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(awaited[:maxClaimsNamed], ", "), more)
+	}
+	return strings.Join(awaited, ", ")
+}
+
+// imageOf returns the image that a problem is about, or "" if that cannot be told.
+func imageOf(p *problem) string {
+	if p.pod == nil {
+		return ""
+	}
+	if container := containerNamed(p.pod, p.Container); container != nil {
+		return container.Image
+	}
+	for _, container := range slices.Concat(p.pod.Spec.InitContainers, p.pod.Spec.Containers) {
+		if strings.Contains(p.Message, `"`+container.Image+`"`) {
+			return container.Image
+		}
+	}
+	return ""
+}
+
+func sentence(text string) string {
+	return strings.TrimRight(text, ". ") + "."
+}
+
+// shortDuration writes 10m for 10m0s.
+func shortDuration(d time.Duration) string {
+	text := d.String()
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if strings.HasSuffix(text, "h0m") {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return text
+}

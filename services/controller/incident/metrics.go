@@ -1,0 +1,152 @@
+package incident
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	"github.com/basalt-sh/basalt/internal/diagnosis"
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
+	"github.com/basalt-sh/basalt/pkg/events"
+)
+
+const resourceGPU corev1.ResourceName = "gpu"
+
+type metrics struct {
+	tracker         *Tracker
+	opened, closed  *prometheus.CounterVec
+	resourceSeconds *prometheus.CounterVec
+	lag, heartbeat  prometheus.Gauge
+	open, held      *prometheus.Desc
+}
+
+func newMetrics(registry prometheus.Registerer, tracker *Tracker) *metrics {
+	auto := promauto.With(registry)
+	m := &metrics{
+		tracker: tracker,
+		opened:  auto.NewCounterVec(prometheus.CounterOpts{Name: "basalt_incidents_opened_total", Help: "Incidents opened."}, []string{"cause"}),
+		closed: auto.NewCounterVec(prometheus.CounterOpts{
+			Name: "basalt_incidents_total", Help: "Incidents by outcome: resolved, retried, failed, or expired with no action taken.",
+		}, []string{"cause", "outcome"}),
+		resourceSeconds: auto.NewCounterVec(prometheus.CounterOpts{
+			Name: "basalt_stuck_resource_seconds_total", Help: "Cores, bytes and GPUs that workloads with an open incident have reserved on nodes, times seconds.",
+		}, []string{"resource"}),
+		lag:       auto.NewGauge(prometheus.GaugeOpts{Name: "basalt_signal_lag_seconds", Help: "How old eventwatch's latest heartbeat was when it was read."}),
+		heartbeat: auto.NewGauge(prometheus.GaugeOpts{Name: "basalt_eventwatch_heard_timestamp_seconds", Help: "The time of the latest heartbeat read from eventwatch."}),
+		open:      prometheus.NewDesc("basalt_incidents_open", "Incidents that are open.", []string{"cause"}, nil),
+		held:      prometheus.NewDesc("basalt_incidents_held", "Open incidents whose action is being withheld.", []string{"reason"}, nil),
+	}
+	for _, resource := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, resourceGPU} {
+		m.resourceSeconds.WithLabelValues(string(resource))
+	}
+	auto.NewGaugeFunc(prometheus.GaugeOpts{Name: "basalt_incident_evidence_bytes", Help: "Memory taken by the signals that are kept as evidence."},
+		func() float64 { return float64(tracker.evidence.size()) })
+	registry.MustRegister(m)
+	return m
+}
+
+// Describe implements prometheus.Collector.
+func (m *metrics) Describe(descriptions chan<- *prometheus.Desc) {
+	descriptions <- m.open
+	descriptions <- m.held
+}
+
+// Collect implements prometheus.Collector.
+func (m *metrics) Collect(samples chan<- prometheus.Metric) {
+	reasons := map[string]string{heldByBreaker: "breaker", heldByProgress: "progress", heldUnheard: "unheard", heldForGood: "not-enforced"}
+	open, held := map[string]float64{}, map[string]float64{}
+	m.tracker.each(func(workload *tracked) {
+		for _, incident := range workload.last.Open {
+			open[causeLabel(incident.Cause)]++
+			for prefix := range reasons {
+				if strings.HasPrefix(incident.Held, prefix) {
+					held[prefix]++
+				}
+			}
+		}
+	})
+	for cause, count := range open {
+		samples <- prometheus.MustNewConstMetric(m.open, prometheus.GaugeValue, count, cause)
+	}
+	for prefix, reason := range reasons {
+		samples <- prometheus.MustNewConstMetric(m.held, prometheus.GaugeValue, held[prefix], reason)
+	}
+}
+
+// causeLabel keeps the label bounded, whatever is published on the bus.
+func causeLabel(cause string) string {
+	if diagnosis.Known(diagnosis.Cause(cause)) {
+		return cause
+	}
+	return string(diagnosis.Unknown)
+}
+
+// count counts the changes of an assessment, but not again those of one that the caller failed to store.
+func (m *metrics) count(current, previous decision) {
+	for _, change := range current.Changes {
+		if slices.ContainsFunc(previous.Changes, func(old Change) bool {
+			return old.Verb == change.Verb && old.Data.Cause == change.Data.Cause && old.Data.Since.Equal(change.Data.Since)
+		}) {
+			continue
+		}
+		if change.Verb == events.Opened {
+			m.opened.WithLabelValues(causeLabel(change.Data.Cause)).Inc()
+		} else {
+			m.closed.WithLabelValues(causeLabel(change.Data.Cause), outcomeOf(change, current.Verdicts)).Inc()
+		}
+	}
+}
+
+func outcomeOf(change Change, verdicts []Verdict) string {
+	i := slices.IndexFunc(verdicts, func(verdict Verdict) bool { return verdict.Incident.Cause == change.Data.Cause })
+	switch {
+	case i < 0:
+		return string(change.Verb)
+	case verdicts[i].Action == basalt.ActionFail:
+		return "failed"
+	}
+	return "retried"
+}
+
+func (m *metrics) heard(stamp, now time.Time) {
+	m.lag.Set(max(0, now.Sub(stamp).Seconds()))
+	m.heartbeat.Set(float64(stamp.UnixMilli()) / 1000)
+}
+
+// charge adds what stuck workloads have held for a span of time.
+func (m *metrics) charge(span time.Duration) {
+	m.tracker.each(func(workload *tracked) {
+		for resource, quantity := range workload.holds {
+			m.resourceSeconds.WithLabelValues(string(resource)).Add(max(0, quantity.AsApproximateFloat64()*span.Seconds()))
+		}
+	})
+}
+
+// heldBy returns what a workload's pods have reserved on nodes, if it is in trouble. GPUs of all makes count as one resource.
+func heldBy(pods []*corev1.Pod, open []basalt.Incident) corev1.ResourceList {
+	if !slices.ContainsFunc(open, func(incident basalt.Incident) bool { return incident.Class != string(events.Benign) }) {
+		return nil
+	}
+	held := corev1.ResourceList{}
+	for _, pod := range pods {
+		if pod.Spec.NodeName == "" || hasEnded(pod) {
+			continue
+		}
+		for resource, quantity := range resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}) {
+			if strings.HasSuffix(string(resource), "/gpu") {
+				resource = resourceGPU
+			}
+			if resource == corev1.ResourceCPU || resource == corev1.ResourceMemory || resource == resourceGPU {
+				total := held[resource]
+				total.Add(quantity)
+				held[resource] = total
+			}
+		}
+	}
+	return held
+}

@@ -1,0 +1,200 @@
+package incident
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/basalt-sh/basalt/internal/diagnosis"
+	"github.com/basalt-sh/basalt/internal/failurepolicy"
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
+)
+
+// problem is one thing that holds one pod up, however many signals describe it.
+type problem struct {
+	// trace is the most telling of them, and related are all of them.
+	trace
+	related []trace
+	// pod is nil when the problem is that it cannot be created.
+	pod   *corev1.Pod
+	stage stage
+	rule  failurepolicy.Rule
+	// paused says why the problem cannot expire for now.
+	paused string
+	// grace is how long it may last before it is worth an incident.
+	grace time.Duration
+	// since is when its clock started.
+	since time.Time
+}
+
+func (p *problem) deadline() time.Time {
+	return roundUp(p.since.Add(p.rule.Timeout))
+}
+
+func (p *problem) podName() string {
+	if p.pod == nil {
+		return ""
+	}
+	return p.pod.Name
+}
+
+// problems returns what holds the workload up now.
+func (s *situation) problems() []*problem {
+	if s.Queued {
+		return nil
+	}
+	var problems []*problem
+	for _, pod := range s.Pods {
+		problems = append(problems, s.problemsOf(pod)...)
+	}
+	if refused := s.refusal(); refused != nil {
+		problems = append(problems, refused)
+	}
+	return withoutVague(problems)
+}
+
+func (s *situation) problemsOf(pod *corev1.Pod) []*problem {
+	if pod.DeletionTimestamp != nil {
+		return s.stuckTerminating(pod)
+	}
+	if hasEnded(pod) {
+		return nil
+	}
+	traces := s.tracesOf(pod)
+	var problems []*problem
+	for _, trouble := range byStage(s.standing(pod, traces)) {
+		found := s.problemFrom(pod, trouble)
+		if found.paused == "" {
+			found.paused = workInProgress(pod, traces, trouble)
+		}
+		// A container that cannot be started is also said to crash.
+		if found.Cause != diagnosis.ContainerCrashBackoff || !slices.ContainsFunc(problems, func(p *problem) bool { return p.Container == found.Container }) {
+			problems = append(problems, found)
+		}
+	}
+	return append(problems, s.problemsInState(pod, traces, len(problems) > 0)...)
+}
+
+// byStage groups the traces that describe one problem, earliest stage first.
+func byStage(traces []trace) [][]trace {
+	if len(traces) == 0 {
+		return nil
+	}
+	container := func(t trace) string {
+		if stageOf(t) < stageImage {
+			return ""
+		}
+		return t.Container
+	}
+	order := func(a, b trace) int {
+		return cmp.Or(cmp.Compare(stageOf(a), stageOf(b)), strings.Compare(container(a), container(b)))
+	}
+	slices.SortFunc(traces, order)
+	var groups [][]trace
+	for start, end := 0, 1; end <= len(traces); end++ {
+		if end == len(traces) || order(traces[start], traces[end]) != 0 {
+			groups, start = append(groups, traces[start:end]), end
+		}
+	}
+	return groups
+}
+
+func (s *situation) problemFrom(pod *corev1.Pod, trouble []trace) *problem {
+	found := &problem{trace: slices.MaxFunc(trouble, compareTelling), related: trouble, pod: pod, stage: stageOf(trouble[0])}
+	found.rule = s.ruleFor(found.trace, trouble)
+
+	// A claim that fails to provision is unbound all the same, so a rule written for that applies.
+	if i := slices.IndexFunc(trouble, func(t trace) bool { return t.Cause == diagnosis.VolumeClaimUnbound }); i >= 0 && found.claim != "" && found.rule.BuiltIn {
+		if rule := s.ruleFor(trouble[i], trouble); !rule.BuiltIn {
+			found.Cause, found.Class, found.rule = trouble[i].Cause, trouble[i].Class, rule
+		}
+	}
+	if found.restored {
+		s.restore(found)
+	}
+	if found.stage != stageRun && found.rule.Action == basalt.ActionFail && s.taskStarted(taskOf(pod)) {
+		found.rule.Action = basalt.ActionRetry
+		found.rule.Source += ", with Retry for Fail as the task has started"
+	}
+	return found
+}
+
+// ruleFor matches the policy with the cause of one trace, and the reason and message of any that describe the same problem.
+func (s *situation) ruleFor(telling trace, related []trace) failurepolicy.Rule {
+	others := make([]diagnosis.Finding, 0, len(related))
+	for _, t := range related {
+		if t.Cause == telling.Cause || vague(t.Cause) || t.stageIsShared(telling) {
+			others = append(others, diagnosis.Finding{Observation: t.Observation, Cause: telling.Cause, Class: telling.Class})
+		}
+	}
+	return s.policy.MatchAny(telling.Finding, others...)
+}
+
+// stageIsShared reports whether two causes can be true at once. A later answer from a registry replaces an earlier one.
+func (t trace) stageIsShared(other trace) bool {
+	return stageOf(t) == stageOf(other) && stageOf(t) != stageImage
+}
+
+// relisten is how long eventwatch takes to repeat all that still matters, with a margin.
+const relisten = 75 * time.Second
+
+// restore completes a problem that is known only from the stored incident.
+func (s *situation) restore(found *problem) {
+	stored := s.stored(found.Cause)
+	if found.rule.BuiltIn && stored.Rule != failurepolicy.BuiltInSource {
+		// The rule may have matched words that were not stored.
+		found.rule = failurepolicy.Rule{Action: basalt.ActionWait, Source: stored.Rule}
+		if stored.Deadline != nil {
+			found.rule.Action, found.rule.Timeout = stored.Action, stored.Deadline.Sub(stored.Since.Time)
+		}
+	}
+	if s.listeningSince.IsZero() || s.heard.Before(s.listeningSince.Add(relisten)) {
+		found.paused = "eventwatch has not yet repeated the evidence"
+	}
+}
+
+// compareTelling orders the traces of one problem, the least telling first. The order of arrival plays no part.
+func compareTelling(a, b trace) int {
+	specificity := cmp.Compare(diagnosis.Lookup(a.Cause).Specificity, diagnosis.Lookup(b.Cause).Specificity)
+	recency := a.last.Compare(b.last)
+	order := cmp.Or(specificity, recency)
+	if isAnswer(a) && isAnswer(b) {
+		order = cmp.Or(recency, specificity)
+	}
+	return cmp.Or(compareBool(!vague(a.Cause), !vague(b.Cause)), order,
+		cmp.Compare(len(a.Message), len(b.Message)), strings.Compare(a.Message, b.Message), strings.Compare(a.Reason, b.Reason))
+}
+
+// isAnswer reports whether a trace is a registry's or a provisioner's answer to one try, which the next answer replaces.
+func isAnswer(t trace) bool {
+	return stageOf(t) == stageImage || t.claim != "" && t.Cause != diagnosis.VolumeClaimUnbound
+}
+
+func compareBool(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return 1
+	}
+	return -1
+}
+
+// withoutVague drops the problems that only echo a precise one, in the same pod or in another of the gang.
+func withoutVague(problems []*problem) []*problem {
+	explained := map[stage]bool{}
+	for _, p := range problems {
+		if !vague(p.Cause) && !p.benign() && !p.restored {
+			explained[p.stage] = true
+		}
+	}
+	return slices.DeleteFunc(problems, func(p *problem) bool {
+		if p.Cause == diagnosis.Unknown {
+			return p.rule.BuiltIn && len(explained) > 0
+		}
+		return vague(p.Cause) && explained[p.stage]
+	})
+}

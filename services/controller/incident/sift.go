@@ -1,0 +1,176 @@
+package incident
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/basalt-sh/basalt/internal/diagnosis"
+	"github.com/basalt-sh/basalt/pkg/events"
+)
+
+// tracesOf returns what is known of a pod: its own traces, and stand-ins for stored incidents that have none.
+func (s *situation) tracesOf(pod *corev1.Pod) []trace {
+	traces := slices.Clone(s.traces[objectKey{pod.Namespace, pod.UID}])
+	if len(pod.Spec.Containers)+len(pod.Spec.InitContainers) == 1 {
+		for i := range traces {
+			traces[i].Container = pod.Spec.Containers[0].Name
+		}
+	}
+	for name, claim := range s.unboundClaims(pod) {
+		for _, t := range s.traces[objectKey{pod.Namespace, claim.UID}] {
+			if family(t.Cause) == "volume" {
+				t.claim = name
+				traces = append(traces, t)
+			}
+		}
+	}
+	for i := range s.Open {
+		stored := &s.Open[i]
+		cause := diagnosis.Cause(stored.Cause)
+		if !carries(pod, stored) || fromState(cause) || slices.ContainsFunc(traces, func(t trace) bool { return t.Cause == cause }) {
+			continue
+		}
+		// The incident opened within the second before its clock started.
+		at := stored.Since.Add(-time.Second)
+		observation := diagnosis.Observation{Origin: events.OriginEvent, Kind: "Pod", Reason: stored.Reason, Message: stored.Message}
+		traces = append(traces, trace{Finding: diagnosis.Finding{Observation: observation, Cause: cause, Class: events.Class(stored.Class)}, first: at, last: at, restored: true})
+	}
+	return traces
+}
+
+// unboundClaims returns the claims of a pod that exist and have no volume yet.
+func (s *situation) unboundClaims(pod *corev1.Pod) map[string]*corev1.PersistentVolumeClaim {
+	unbound := map[string]*corev1.PersistentVolumeClaim{}
+	for _, name := range diagnosis.ClaimNames(pod) {
+		if claim := s.claims[name]; claim != nil && claim.Status.Phase != corev1.ClaimBound {
+			unbound[name] = claim
+		}
+	}
+	return unbound
+}
+
+// standing returns the traces of trouble that neither the live objects nor later progress have disproved.
+func (s *situation) standing(pod *corev1.Pod, traces []trace) []trace {
+	live := diagnosis.LiveState{Pod: pod, Node: s.nodes[pod.Spec.NodeName], Claims: map[string]*corev1.PersistentVolumeClaim{}}
+	for _, name := range diagnosis.ClaimNames(pod) {
+		live.Claims[name] = s.claims[name]
+	}
+	var standing []trace
+	for _, t := range traces {
+		live.Container = t.Container
+		if isTrouble(t) && !hasPassed(pod, stageOf(t), t.Container) && !diagnosis.Cleared(t.Cause, live) && !s.wasFound(t) &&
+			!slices.ContainsFunc(traces, func(later trace) bool { return disproves(later, t) }) {
+			standing = append(standing, t)
+		}
+	}
+	return withCurrentPlacement(pod, standing)
+}
+
+// isTrouble reports whether a trace can open an incident. A disruption cannot, as it leaves nothing to wait for.
+func isTrouble(t trace) bool {
+	switch {
+	case t.benign(), t.Class == events.Disruption, fromState(t.Cause), t.Reason == reasonChangingOwner:
+		return false
+	case t.Reason == "FailedToRetrieveImagePullSecret":
+		// The pull goes ahead, and has its own error if it needed the Secret.
+		return false
+	}
+	return true
+}
+
+// disproves reports whether one trace shows that the pod got past the trouble in another.
+func disproves(later, trouble trace) bool {
+	at := stageOf(trouble)
+	switch {
+	case trouble.follows(later), at >= stageImage && !sameContainer(later, trouble):
+		return false
+	case later.Reason == reasonAttached:
+		return trouble.Reason == "FailedAttachVolume" && firstQuoted(later.Message) == firstQuoted(trouble.Message)
+	}
+	return reachedBy(later) > at
+}
+
+func sameContainer(a, b trace) bool {
+	return a.Container == b.Container || a.Container == "" || b.Container == ""
+}
+
+func firstQuoted(text string) string {
+	_, rest, _ := strings.Cut(text, `"`)
+	quoted, _, _ := strings.Cut(rest, `"`)
+	return quoted
+}
+
+// withCurrentPlacement drops what the scheduler said earlier if it now says something else.
+// Above all, a pod that waits for room is not waiting for its claims: they may bind only once it has a node.
+func withCurrentPlacement(pod *corev1.Pod, standing []trace) []trace {
+	placing := func(t trace) bool { return stageOf(t) == stagePlace }
+	if !slices.ContainsFunc(standing, placing) {
+		return standing
+	}
+	if len(pod.Spec.SchedulingGates) > 0 {
+		return slices.DeleteFunc(standing, func(t trace) bool { return placing(t) && family(t.Cause) == "volume" })
+	}
+	current := placementCause(pod, standing)
+	if current == "" || vague(current) {
+		return standing
+	}
+	return slices.DeleteFunc(standing, func(t trace) bool {
+		if family(current) == "volume" {
+			return placing(t) && family(t.Cause) != "volume"
+		}
+		return placing(t) && t.Cause != current && t.Cause != diagnosis.CapacityNoScaleUp
+	})
+}
+
+// placementCause returns the cause in a pod's PodScheduled condition, or "" if that shows no trouble.
+func placementCause(pod *corev1.Pod, traces []trace) diagnosis.Cause {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type != corev1.PodScheduled || condition.Status != corev1.ConditionFalse {
+			continue
+		}
+		// Classifying is dear, and eventwatch has usually done it.
+		if i := slices.IndexFunc(traces, func(t trace) bool { return t.Origin == events.OriginPod && t.Message == condition.Message }); i >= 0 {
+			return traces[i].Cause
+		}
+		finding := diagnosis.Classify(diagnosis.Observation{Origin: events.OriginPod, Kind: "Pod", Reason: condition.Reason, Message: condition.Message})
+		if finding.Class != events.Benign {
+			return finding.Cause
+		}
+	}
+	return ""
+}
+
+// workInProgress names the work that may be about to end some trouble, or returns "".
+// The kubelet reports nothing while it pulls, so a pull that began after the last failure may be the one that works.
+func workInProgress(pod *corev1.Pod, traces, trouble []trace) string {
+	at := stageOf(trouble[0])
+	if init := runningInit(pod); init != "" && at != stageRun {
+		return "init container " + init + " is running"
+	}
+	for _, t := range traces {
+		switch {
+		case t.Reason == reasonChangingOwner && at == stageMount:
+			return "the kubelet is changing the ownership of a volume"
+		case (at == stageImage || at == stageContainer) && t.benign() && sameContainer(t, trouble[0]) && isNewTry(t, traces, trouble):
+			return "the kubelet is pulling the image"
+		}
+	}
+	return ""
+}
+
+// isNewTry reports whether progress belongs to a try of the kubelet's that has not failed yet.
+func isNewTry(progress trace, traces, trouble []trace) bool {
+	if progress.Reason != reasonPulling && progress.Reason != reasonPulled {
+		return false
+	}
+	// A pull may fail within its own second. A container is only set up once its pull has ended.
+	losesTie := stageOf(trouble[0]) == stageImage || slices.ContainsFunc(traces, func(t trace) bool {
+		return t.Reason == reasonPulled && sameContainer(t, progress) && !t.last.Before(progress.last)
+	})
+	return !slices.ContainsFunc(trouble, func(t trace) bool {
+		return t.follows(progress) || losesTie && t.Origin == events.OriginEvent && t.last.Equal(progress.last)
+	})
+}

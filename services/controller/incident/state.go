@@ -1,0 +1,120 @@
+package incident
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/basalt-sh/basalt/internal/denial"
+	"github.com/basalt-sh/basalt/internal/diagnosis"
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
+	"github.com/basalt-sh/basalt/pkg/events"
+)
+
+const (
+	// Every pod is without a status for a moment after it is bound.
+	minSilence, maxSilence = 3 * time.Second, 20 * time.Second
+	// longWork is when a pull, an ownership change or an init container becomes worth showing.
+	longWork = time.Minute
+)
+
+// fromState reports whether a cause is raised from the live objects, and not from signals of trouble.
+func fromState(cause diagnosis.Cause) bool {
+	return cause == diagnosis.NodeNoStatus || cause == diagnosis.PodStuckTerminating || cause == diagnosis.NodeNotReady || family(cause) == "progress"
+}
+
+func (s *situation) raise(pod *corev1.Pod, cause diagnosis.Cause, reason, message string) *problem {
+	observation := diagnosis.Observation{Origin: events.OriginPod, Kind: "Pod", Reason: reason, Message: message}
+	finding := diagnosis.Finding{Observation: observation, Cause: cause, Class: diagnosis.Lookup(cause).Class}
+	return &problem{trace: trace{Finding: finding}, pod: pod, stage: stageRun, rule: s.policy.Match(finding)}
+}
+
+// problemsInState returns the problems of a live pod that need no signal.
+func (s *situation) problemsInState(pod *corev1.Pod, traces []trace, explained bool) []*problem {
+	if pod.Spec.NodeName == "" {
+		return nil
+	}
+	if !explained && isSilent(pod, traces) {
+		return []*problem{s.noStatus(pod)}
+	}
+	if node := s.nodes[pod.Spec.NodeName]; node != nil && isUnready(node) {
+		return []*problem{s.raise(pod, diagnosis.NodeNotReady, "NodeNotReady", "the node is not Ready")}
+	}
+	if explained || pod.Status.Phase != corev1.PodPending {
+		return nil
+	}
+	if work := s.longWork(pod, traces); work != nil {
+		work.grace = longWork
+		return []*problem{work}
+	}
+	return nil
+}
+
+// isSilent reports whether nothing shows that the kubelet has noticed a bound pod.
+func isSilent(pod *corev1.Pod, traces []trace) bool {
+	return pod.Status.Phase == corev1.PodPending && len(pod.Status.ContainerStatuses)+len(pod.Status.InitContainerStatuses) == 0 &&
+		!slices.ContainsFunc(traces, func(t trace) bool { return reachedBy(t) >= stageSandbox || t.Reason == reasonChangingOwner })
+}
+
+func (s *situation) noStatus(pod *corev1.Pod) *problem {
+	silent := s.raise(pod, diagnosis.NodeNoStatus, "NoStatus", "the kubelet has reported nothing about the pod's containers")
+	silent.grace = maxSilence
+	if silent.rule.Action != basalt.ActionWait {
+		silent.grace = min(max(silent.rule.Timeout/2, minSilence), maxSilence)
+	}
+	if silent.rule.Action == basalt.ActionFail && s.taskStarted(taskOf(pod)) {
+		silent.rule.Action = basalt.ActionRetry
+	}
+	return silent
+}
+
+func (s *situation) longWork(pod *corev1.Pod, traces []trace) *problem {
+	if init := runningInit(pod); init != "" {
+		return s.raise(pod, diagnosis.ProgressContainer, "PodInitializing", fmt.Sprintf("init container %q is still running", init))
+	}
+	for _, t := range traces {
+		switch {
+		case t.Reason == reasonPulling && !hasPassed(pod, stageImage, t.Container) &&
+			!slices.ContainsFunc(traces, func(later trace) bool {
+				return reachedBy(later) > stageImage && sameContainer(later, t) && !t.follows(later)
+			}):
+			return s.raise(pod, diagnosis.ProgressImage, t.Reason, t.Message)
+		case t.Reason == reasonChangingOwner && !hasPassed(pod, stageMount, "") &&
+			!slices.ContainsFunc(traces, func(later trace) bool { return reachedBy(later) > stageMount }):
+			return s.raise(pod, diagnosis.ProgressVolume, t.Reason, "the kubelet is changing the ownership of a volume")
+		}
+	}
+	return nil
+}
+
+// stuckTerminating finds a pod that only its node can remove, while the node cannot be reached.
+func (s *situation) stuckTerminating(pod *corev1.Pod) []*problem {
+	node := s.nodes[pod.Spec.NodeName]
+	if node == nil || !isUnready(node) || pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0 {
+		return nil
+	}
+	return []*problem{s.raise(pod, diagnosis.PodStuckTerminating, "Terminating", "the pod is past its grace period and its node is not Ready")}
+}
+
+// refusal returns the problem of a pod that the API server will not create.
+func (s *situation) refusal() *problem {
+	// A permission that Basalt lacks is no fault of the job's.
+	if s.Refusal == nil || s.Refusal.Task == "" || s.Refusal.Reason == denial.Reason {
+		return nil
+	}
+	finding := diagnosis.Classify(diagnosis.Observation{
+		Origin: events.OriginEvent, Kind: "Job", Type: corev1.EventTypeWarning, Reason: reasonRefused, Message: s.Refusal.Message,
+	})
+	refused := &problem{trace: trace{Finding: finding}, stage: stageCreate, rule: s.policy.Match(finding)}
+	// With no pod to replace, Retry is what happens anyway: the controller keeps asking.
+	if refused.rule.Action == basalt.ActionRetry || refused.rule.Action == basalt.ActionFail && s.taskStarted(s.Refusal.Task) {
+		refused.rule.Action, refused.rule.Timeout = basalt.ActionWait, 0
+		refused.rule.Source += ", with Wait as there is no pod to replace"
+	}
+	return refused
+}
+
+// reasonRefused is the reason of the Event with which a controller reports that it could not create a pod.
+const reasonRefused = "FailedCreate"

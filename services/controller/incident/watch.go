@@ -1,0 +1,171 @@
+package incident
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
+
+	"github.com/basalt-sh/basalt/internal/diagnosis"
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
+	"github.com/basalt-sh/basalt/pkg/events"
+)
+
+// The indexes of the pod cache.
+const (
+	claimIndex = "incident.claim"
+	nodeIndex  = "incident.node"
+)
+
+// wakeDelay lets the signals of a gang's pods gather before its job is assessed.
+const wakeDelay = 100 * time.Millisecond
+
+// OptsIn reports whether a pod asks for incidents by itself: it names a FailurePolicy or belongs to a PodGroup.
+func OptsIn(pod *corev1.Pod) bool {
+	_, labelled := pod.Labels[basalt.FailurePolicyLabel]
+	return labelled || pod.Annotations[vcscheduling.KubeGroupNameAnnotationKey] != "" || pod.Annotations[vcscheduling.VolcanoGroupNameAnnotationKey] != ""
+}
+
+// mayBeTracked includes the pods of every batch/v1 Job, since the Job may get the label at any time.
+func mayBeTracked(pod *corev1.Pod) bool {
+	owner := OwnerOf(pod)
+	return IsVolcanoJob(owner) || IsPlainJob(owner) || OptsIn(pod)
+}
+
+// wakers are the queues of the two controllers that ask for assessments.
+type wakers struct {
+	mutex sync.Mutex
+	// runsJobs is true if this process has a controller for Volcano Jobs.
+	runsJobs     bool
+	jobs, others func(events.ObjectRef)
+}
+
+func (w *wakers) wake(workloads ...events.ObjectRef) {
+	w.mutex.Lock()
+	defer w.mutex.Unlock()
+	for _, workload := range workloads {
+		queue := w.others
+		if w.runsJobs && IsVolcanoJob(workload) {
+			queue = w.jobs
+		}
+		// A controller that has not started yet will assess all its workloads when it does.
+		if queue != nil {
+			queue(workload)
+		}
+	}
+}
+
+// JobSource wakes a Volcano Job when its assessment may have changed for another reason than a change to its pods.
+// Calling it, before the manager starts, claims those Jobs for the caller.
+func (t *Tracker) JobSource() source.Source {
+	t.wakers.runsJobs = true
+	return source.Func(func(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+		t.wakers.mutex.Lock()
+		defer t.wakers.mutex.Unlock()
+		t.wakers.jobs = func(job events.ObjectRef) {
+			queue.AddAfter(reconcile.Request{NamespacedName: client.ObjectKey{Namespace: job.Namespace, Name: job.Name}}, wakeDelay)
+		}
+		return nil
+	})
+}
+
+// OtherSource is JobSource for all other workloads.
+func (t *Tracker) OtherSource() source.TypedSource[events.ObjectRef] {
+	return source.TypedFunc[events.ObjectRef](func(_ context.Context, queue workqueue.TypedRateLimitingInterface[events.ObjectRef]) error {
+		t.wakers.mutex.Lock()
+		defer t.wakers.mutex.Unlock()
+		t.wakers.others = func(workload events.ObjectRef) { queue.AddAfter(workload, wakeDelay) }
+		return nil
+	})
+}
+
+// RunsJobs reports whether JobSource has been called.
+func (t *Tracker) RunsJobs() bool { return t.wakers.runsJobs }
+
+// watchObjects wakes workloads when their claims or nodes change.
+func (t *Tracker) watchObjects(ctx context.Context, informers cache.Cache) error {
+	if err := informers.IndexField(ctx, &corev1.Pod{}, claimIndex, awaitedClaimKeys); err != nil {
+		return err
+	}
+	if err := informers.IndexField(ctx, &corev1.Pod{}, nodeIndex, nodeKeys); err != nil {
+		return err
+	}
+	err := onChange(ctx, informers, &corev1.PersistentVolumeClaim{}, func(old, claim *corev1.PersistentVolumeClaim) {
+		if old == nil || old.Status.Phase != claim.Status.Phase || !old.DeletionTimestamp.Equal(claim.DeletionTimestamp) || old.UID != claim.UID {
+			t.wakers.wake(t.ownersOf(ctx, claimIndex, claim.Namespace+"/"+claim.Name)...)
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return onChange(ctx, informers, &corev1.Node{}, func(old, node *corev1.Node) {
+		if old == nil && isUnready(node) || old != nil && isUnready(old) != isUnready(node) {
+			t.wakers.wake(t.ownersOf(ctx, nodeIndex, node.Name)...)
+		}
+	})
+}
+
+func awaitedClaimKeys(object client.Object) []string {
+	pod := object.(*corev1.Pod)
+	if pod.Status.Phase != corev1.PodPending || !mayBeTracked(pod) {
+		return nil
+	}
+	keys := diagnosis.ClaimNames(pod)
+	for i, name := range keys {
+		keys[i] = pod.Namespace + "/" + name
+	}
+	return keys
+}
+
+func nodeKeys(object client.Object) []string {
+	if pod := object.(*corev1.Pod); pod.Spec.NodeName != "" && mayBeTracked(pod) {
+		return []string{pod.Spec.NodeName}
+	}
+	return nil
+}
+
+// onChange calls changed for each change to an object of a kind. Old is nil when the object has come or gone.
+func onChange[T client.Object](ctx context.Context, informers cache.Informers, kind T, changed func(old, current T)) error {
+	informer, err := informers.GetInformer(ctx, kind)
+	if err != nil {
+		return err
+	}
+	notify := func(before, after any) {
+		if tombstone, ok := after.(toolscache.DeletedFinalStateUnknown); ok {
+			after = tombstone.Obj
+		}
+		old, _ := before.(T)
+		if current, ok := after.(T); ok {
+			changed(old, current)
+		}
+	}
+	cameOrWent := func(object any) { notify(nil, object) }
+	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{AddFunc: cameOrWent, UpdateFunc: notify, DeleteFunc: cameOrWent})
+	return err
+}
+
+// ownersOf returns the workloads of the pods under one key of an index.
+func (t *Tracker) ownersOf(ctx context.Context, index, key string) []events.ObjectRef {
+	var pods corev1.PodList
+	if err := t.cache.List(ctx, &pods, client.MatchingFields{index: key}, client.UnsafeDisableDeepCopy); err != nil {
+		t.log.Debug("pods were not listed", "index", index, "error", err)
+		return nil
+	}
+	var owners []events.ObjectRef
+	seen := map[string]bool{}
+	for i := range pods.Items {
+		if owner := OwnerOf(&pods.Items[i]); !seen[owner.UID] {
+			seen[owner.UID] = true
+			owners = append(owners, owner)
+		}
+	}
+	return owners
+}

@@ -1,0 +1,65 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/basalt-sh/basalt/internal/failurepolicy"
+	"github.com/basalt-sh/basalt/internal/service"
+	"github.com/basalt-sh/basalt/services/controller/incident"
+)
+
+type incidentOptions struct {
+	enforce          bool
+	rules, rulesFile string
+	breaker          incident.BreakerOptions
+}
+
+func (o *incidentOptions) addFlags(flags *pflag.FlagSet) {
+	flags.BoolVar(&o.enforce, "enforce", true, "act on incidents whose deadline has passed; if false, only report them")
+	flags.StringVar(&o.rules, "failure-rules", "", "the cluster's failure rules, as the spec of a FailurePolicy in YAML or JSON")
+	flags.StringVar(&o.rulesFile, "failure-rules-file", "", "a file that holds the cluster's failure rules")
+	flags.IntVar(&o.breaker.Threshold, "breaker-threshold", 5, "how many unrelated jobs one cause must threaten before their deadlines are held; 0 never holds them")
+	flags.DurationVar(&o.breaker.Window, "breaker-window", 5*time.Minute, "how near a job's deadline must be for it to count towards --breaker-threshold")
+	flags.DurationVar(&o.breaker.Hold, "breaker-hold", 30*time.Minute, "the longest that the breaker keeps a job beyond its deadline")
+}
+
+func (o *incidentOptions) clusterRules() (failurepolicy.Layer, error) {
+	flag, text := "--failure-rules", []byte(o.rules)
+	if o.rulesFile != "" {
+		if o.rules != "" {
+			return failurepolicy.Layer{}, errors.New("set --failure-rules or --failure-rules-file, not both")
+		}
+		var err error
+		flag = "--failure-rules-file"
+		if text, err = os.ReadFile(o.rulesFile); err != nil {
+			return failurepolicy.Layer{}, fmt.Errorf("%s: %w", flag, err)
+		}
+	}
+	layer, err := failurepolicy.ParseClusterRules(text)
+	if err != nil {
+		return layer, fmt.Errorf("%s: %w", flag, err)
+	}
+	return layer, nil
+}
+
+// setupIncidents starts the Tracker, and the controller for the workloads that Basalt does not run itself.
+func setupIncidents(ctx context.Context, runtime *service.Runtime, options incidentOptions) (*incident.Tracker, error) {
+	if options.breaker.Threshold < 0 || options.breaker.Window < 0 || options.breaker.Hold < 0 {
+		return nil, errors.New("--breaker-threshold, --breaker-window and --breaker-hold must not be negative")
+	}
+	rules, err := options.clusterRules()
+	if err != nil {
+		return nil, err
+	}
+	tracker, err := incident.New(ctx, runtime, incident.Options{Enforce: options.enforce, ClusterRules: rules, Breaker: options.breaker})
+	if err != nil {
+		return nil, err
+	}
+	return tracker, nil
+}
