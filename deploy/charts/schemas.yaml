@@ -69,6 +69,7 @@ charts:
     properties:
       <<: *service
       crds: *crds
+      url: {type: string, pattern: "^(https://[^/]+)?$"}
       certManager:
         <<: *closed
         properties: {enabled: *boolean, issuerRef: *stringMap}
@@ -82,7 +83,15 @@ charts:
     <<: *closed
     properties:
       <<: *service
-      sinks: *objects
+      sinkSecret: *name
+      sinks:
+        type: array
+        items:
+          type: object
+          required: [name, url]
+          properties:
+            name: {type: string, pattern: "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"}
+            url: {type: string, pattern: "^https?://"}
   scheduler:
     <<: *closed
     properties:

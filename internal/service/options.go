@@ -16,6 +16,7 @@ type options struct {
 	kubeconfig  string
 	namespace   string
 	httpAddr    string
+	probe       bool
 	profiling   bool
 	leaderElect bool
 	logLevel    slog.Level
@@ -31,6 +32,7 @@ func parseOptions(definition Definition, args []string, lookupEnv func(string) (
 	flags.StringVar(&o.kubeconfig, "kubeconfig", "", "kubeconfig file (default: $KUBECONFIG, ~/.kube/config, or the pod's service account)")
 	flags.StringVar(&o.namespace, "namespace", "basalt-system", "the service's own namespace")
 	flags.StringVar(&o.httpAddr, "http-addr", ":8080", "address of /healthz, /readyz and /metrics")
+	flags.BoolVar(&o.probe, "probe", false, "ask the service at --http-addr whether it is ready, and exit")
 	flags.BoolVar(&o.profiling, "profiling", false, "also serve /debug/pprof there")
 	flags.TextVar(&o.logLevel, "log-level", slog.LevelInfo, "debug, info, warn or error")
 	flags.StringVar(&o.natsURL, "nats-url", "nats://127.0.0.1:4222", "NATS servers, comma-separated; pass a URL with a password as BASALT_NATS_URL")

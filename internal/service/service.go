@@ -14,6 +14,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/pflag"
+	_ "golang.org/x/crypto/x509roots/fallback" // The images hold no CA certificates.
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 
@@ -49,6 +50,9 @@ func Main(definition Definition) int {
 	if err != nil {
 		fmt.Fprintf(os.Stderr, "basalt-%s: %v (see --help)\n", definition.Name, err)
 		return 2
+	}
+	if options.probe {
+		return probe(options.httpAddr, os.Stdout)
 	}
 	log := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: options.logLevel}))
 	ctrl.SetLogger(logr.FromSlogHandler(log.Handler()))

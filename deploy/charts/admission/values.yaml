@@ -1,5 +1,7 @@
 # This chart has no CRDs of its own. With all, it installs every one: for when no other chart does.
 crds: own
+# Where the API server reaches an admission service that runs outside the cluster, as https://host:port.
+url: ""
 # Have cert-manager issue the serving certificate. By default the service issues and rotates its own.
 certManager:
   enabled: false

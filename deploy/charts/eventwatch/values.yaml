@@ -1,5 +1,7 @@
-# HTTP sinks.
+# HTTP sinks, as in the sinks file: [{name: audit, url: https://audit.example/events, filter: {noun: job}}].
 sinks: []
+# A Secret with the sinks' tokens, keys and CAs. It is mounted in /etc/basalt/sinks.
+sinkSecret: ""
 
 replicas: 2
 # More flags, by name: {log-level: debug}. basalt-eventwatch --help lists them.

@@ -12,6 +12,7 @@ kind: {{ $kind }}WebhookConfiguration
 webhooks:
   {{- range $hooks }}
   {{- $service := dict "name" (include "basalt.name" $) "namespace" $.Release.Namespace "port" 443 "path" .path }}
-  {{- set (omit . "path") "clientConfig" (dict "service" $service) | list | toYaml | nindent 2 }}
+  {{- $client := empty $.Values.url | ternary (dict "service" $service) (dict "url" (print $.Values.url .path)) }}
+  {{- set (omit . "path") "clientConfig" $client | list | toYaml | nindent 2 }}
   {{- end }}
 {{- end }}

@@ -3,6 +3,17 @@
 admin admission controller eventwatch route scheduler subscriber
 {{- end }}
 
+{{/* The subjects by which a client could read, acknowledge, change or delete the consumer of an HTTP sink. */}}
+{{- define "basalt.sinkSubjects" }}
+{{- $subjects := list }}
+{{- range $sink := .Values.eventwatch.sinks }}
+{{- range list "API.CONSUMER.*.*.%s" "API.CONSUMER.CREATE.*.%s.>" "API.CONSUMER.MSG.NEXT.*.%s" "ACK.*.%s.>" "ACK.*.*.*.%s.>" }}
+{{- $subjects = append $subjects (printf (print "$JS." .) (print "sink-" $sink.name)) }}
+{{- end }}
+{{- end }}
+{{- toRawJson $subjects }}
+{{- end }}
+
 {{- define "basalt.natsConfig" -}}
 server_name: $POD_NAME
 port: 4222

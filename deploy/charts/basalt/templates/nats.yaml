@@ -55,6 +55,8 @@ spec:
               valueFrom:
                 secretKeyRef: {name: basalt-nats-{{ . }}, key: password}
             {{- end }}
+            - name: NATS_SINK_SUBJECTS
+              value: {{ include "basalt.sinkSubjects" . | quote }}
             {{- if gt $replicas 1 }}
             {{- range until $replicas }}
             - name: NATS_ROUTE_{{ . }}

@@ -13,7 +13,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "basalt.hookMetadata" $hook }}
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [get, list, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
