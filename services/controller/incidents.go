@@ -12,6 +12,7 @@ import (
 	"github.com/basalt-sh/basalt/internal/failurepolicy"
 	"github.com/basalt-sh/basalt/internal/service"
 	"github.com/basalt-sh/basalt/services/controller/incident"
+	"github.com/basalt-sh/basalt/services/controller/incident/foreign"
 )
 
 type incidentOptions struct {
@@ -61,5 +62,5 @@ func setupIncidents(ctx context.Context, runtime *service.Runtime, options incid
 	if err != nil {
 		return nil, err
 	}
-	return tracker, nil
+	return tracker, foreign.Setup(ctx, runtime, tracker)
 }

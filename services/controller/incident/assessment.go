@@ -56,6 +56,8 @@ type Verdict struct {
 type Change struct {
 	Verb events.Verb
 	Data *events.Incident
+	// Incident is what Data was made from.
+	Incident basalt.Incident
 }
 
 // Assessment is the state of a workload's incidents at one time.
@@ -91,7 +93,7 @@ func changeOf(verb events.Verb, workload events.ObjectRef, incident basalt.Incid
 	if incident.Deadline != nil {
 		data.Deadline = incident.Deadline.UTC()
 	}
-	return Change{Verb: verb, Data: data}
+	return Change{Verb: verb, Data: data, Incident: incident}
 }
 
 func (a *Assessment) wakeBy(at time.Time) {

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/basalt-sh/basalt/pkg/events"
@@ -105,7 +104,7 @@ func (t *Tracker) fileForPod(ctx context.Context, signal *events.Signal, now tim
 
 // heedsProgress reports whether progress can change the assessment of a workload whose pod has had no trouble.
 func (t *Tracker) heedsProgress(signal *events.Signal, owner events.ObjectRef) bool {
-	return signal.Reason == reasonPulling || signal.Reason == reasonChangingOwner || len(t.lookUp(types.UID(owner.UID)).last.Open) > 0
+	return signal.Reason == reasonPulling || signal.Reason == reasonChangingOwner || len(t.lookUp(owner).last.Open) > 0
 }
 
 // isCached reads the object that a reference names into object, which must not be changed.

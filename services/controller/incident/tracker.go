@@ -41,7 +41,7 @@ type Tracker struct {
 	metrics  *metrics
 
 	mutex     sync.Mutex
-	workloads map[types.UID]*tracked
+	workloads map[objectKey]*tracked
 }
 
 // tracked is what is kept of a workload between assessments. It is replaced, never changed.
@@ -62,7 +62,7 @@ func New(ctx context.Context, runtime *service.Runtime, options Options) (*Track
 	t := &Tracker{
 		enforce: options.Enforce, cache: runtime.Manager.GetCache(), api: runtime.Manager.GetAPIReader(), bus: runtime.Bus, log: runtime.Log,
 		evidence: newEvidence(), hearing: newHearing(), breaker: newBreaker(options.Breaker), wakers: &wakers{},
-		workloads: map[types.UID]*tracked{},
+		workloads: map[objectKey]*tracked{},
 	}
 	t.metrics = newMetrics(runtime.Metrics, t)
 	t.policies = newPolicies(runtime.Manager, options.ClusterRules, t.wakeUsersOf)
@@ -77,7 +77,7 @@ func New(ctx context.Context, runtime *service.Runtime, options Options) (*Track
 
 // Assess returns the state of a workload's incidents. It can be repeated if the caller fails to store the result.
 func (t *Tracker) Assess(ctx context.Context, workload Workload, now time.Time) Assessment {
-	previous := t.lookUp(workload.Object.GetUID())
+	previous := t.lookUp(refOf(workload.Object))
 	current := &tracked{ref: refOf(workload.Object), policy: policyNameOf(workload.Object), memory: previous.memory, last: previous.last, found: previous.found}
 	// From here on, an edit of the policy wakes the workload.
 	t.keep(current)
@@ -174,16 +174,33 @@ func readOnce[T any, P interface {
 	return client.IgnoreNotFound(err)
 }
 
-// Forget drops what is remembered of a workload that has ended or gone.
+// Forget drops what is remembered of a Volcano Job that has ended or gone.
 func (t *Tracker) Forget(uid types.UID) {
+	t.forget(objectKey{uid: uid})
+}
+
+// ForgetOther is Forget for any other workload.
+func (t *Tracker) ForgetOther(workload events.ObjectRef) {
+	t.forget(t.keyOf(workload))
+}
+
+func (t *Tracker) forget(key objectKey) {
 	t.mutex.Lock()
-	known := t.workloads[uid]
-	delete(t.workloads, uid)
+	known := t.workloads[key]
+	delete(t.workloads, key)
 	t.mutex.Unlock()
 	if known != nil {
 		t.breaker.report(known.ref, nil, time.Now())
 		t.hearing.forget(known.ref)
 	}
+}
+
+// keyOf trusts the UID of a Job that was read from the API. Any other comes from an owner reference, which anyone can write.
+func (t *Tracker) keyOf(workload events.ObjectRef) objectKey {
+	if t.RunsJobs() && IsVolcanoJob(workload) {
+		return objectKey{uid: types.UID(workload.UID)}
+	}
+	return keyOf(workload)
 }
 
 // LastRefusal returns the latest report by a workload's controller that it could not create a pod, and when that was.
@@ -196,10 +213,10 @@ func (t *Tracker) LastRefusal(workload events.ObjectRef) (message string, at tim
 	return message, at
 }
 
-func (t *Tracker) lookUp(uid types.UID) *tracked {
+func (t *Tracker) lookUp(workload events.ObjectRef) *tracked {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	if known := t.workloads[uid]; known != nil {
+	if known := t.workloads[t.keyOf(workload)]; known != nil {
 		return known
 	}
 	return &tracked{}
@@ -208,7 +225,7 @@ func (t *Tracker) lookUp(uid types.UID) *tracked {
 func (t *Tracker) keep(workload *tracked) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	t.workloads[types.UID(workload.ref.UID)] = workload
+	t.workloads[t.keyOf(workload.ref)] = workload
 }
 
 // each calls visit for every workload, under the lock.

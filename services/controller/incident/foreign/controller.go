@@ -1,0 +1,159 @@
+// Package foreign follows the incidents of workloads that another controller runs.
+//
+// A batch/v1 Job with the failure policy label is failed or retried through the Job controller's own
+// mechanisms. Any other workload is only told, by Events and on the bus.
+package foreign
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/basalt-sh/basalt/internal/outbox"
+	"github.com/basalt-sh/basalt/internal/service"
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
+	"github.com/basalt-sh/basalt/pkg/events"
+	"github.com/basalt-sh/basalt/services/controller/incident"
+)
+
+const (
+	ownerIndex = "foreign.owner"
+	workers    = 4
+)
+
+type reconciler struct {
+	client  client.Client
+	api     client.Reader
+	log     *slog.Logger
+	tracker *incident.Tracker
+	ledger  *ledger
+	sender  *outbox.Sender
+}
+
+// Setup adds the controller to a service.
+func Setup(ctx context.Context, runtime *service.Runtime, tracker *incident.Tracker) error {
+	mgr := runtime.Manager
+	r := &reconciler{
+		client: mgr.GetClient(), api: mgr.GetAPIReader(), log: runtime.Log, tracker: tracker,
+		ledger: newLedger(runtime), sender: outbox.NewSender(runtime.Publish, runtime.Log),
+	}
+	if err := mgr.Add(r.sender); err != nil {
+		return err
+	}
+	if err := mgr.GetFieldIndexer().IndexField(ctx, &corev1.Pod{}, ownerIndex, ownerKeys); err != nil {
+		return err
+	}
+	return builder.TypedControllerManagedBy[events.ObjectRef](mgr).
+		Named("foreign-workloads").
+		WithOptions(controller.TypedOptions[events.ObjectRef]{MaxConcurrentReconciles: workers}).
+		Watches(&corev1.Pod{}, handler.TypedEnqueueRequestsFromMapFunc(r.workloadOfPod)).
+		Watches(&batchv1.Job{}, handler.TypedEnqueueRequestsFromMapFunc(workloadOfJob)).
+		WatchesRawSource(source.TypedFunc[events.ObjectRef](r.ledger.load)).
+		WatchesRawSource(tracker.OtherSource()).
+		Complete(r)
+}
+
+func ownerKeys(object client.Object) []string {
+	pod := object.(*corev1.Pod)
+	if owner := incident.OwnerOf(pod); incident.OptsIn(pod) || incident.IsPlainJob(owner) {
+		return []string{owner.UID}
+	}
+	return nil
+}
+
+func (r *reconciler) workloadOfPod(_ context.Context, object client.Object) []events.ObjectRef {
+	pod := object.(*corev1.Pod)
+	owner := incident.OwnerOf(pod)
+	if len(ownerKeys(pod)) == 0 || incident.IsVolcanoJob(owner) && r.tracker.RunsJobs() {
+		return nil
+	}
+	return []events.ObjectRef{owner}
+}
+
+func workloadOfJob(_ context.Context, job client.Object) []events.ObjectRef {
+	if _, labelled := job.GetLabels()[basalt.FailurePolicyLabel]; !labelled {
+		return nil
+	}
+	return []events.ObjectRef{{APIVersion: "batch/v1", Kind: "Job", Namespace: job.GetNamespace(), Name: job.GetName(), UID: string(job.GetUID())}}
+}
+
+// Reconcile implements reconcile.TypedReconciler.
+func (r *reconciler) Reconcile(ctx context.Context, ref events.ObjectRef) (reconcile.Result, error) {
+	now := time.Now()
+	entry := r.ledger.entry(ref)
+	w, err := r.gather(ctx, entry)
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	if w.over {
+		return r.close(ctx, entry, w, now)
+	}
+
+	assessment := r.tracker.Assess(ctx, r.describe(w, entry, now), now)
+	for _, verdict := range assessment.Verdicts {
+		// Acting comes first: if it fails, the incident is still on record and the verdict is given again.
+		if ended, err := r.carryOut(ctx, w, entry, verdict, assessment.Policy.MaxDisruptions(), now); err != nil {
+			return reconcile.Result{}, err
+		} else if ended {
+			break
+		}
+	}
+	r.announce(ctx, entry, assessment, now)
+	if err := r.store(ctx, entry); err != nil {
+		return reconcile.Result{}, err
+	}
+	return requeue(entry, assessment.WakeAt), nil
+}
+
+// close ends the incidents of a workload that is over, and drops its record once the bus has all its events.
+func (r *reconciler) close(ctx context.Context, entry *entry, w *workload, now time.Time) (reconcile.Result, error) {
+	r.tracker.ForgetOther(entry.Workload)
+	changes := incident.Resolve(objectOf(entry.Workload, ""), entry.Open)
+	for i, change := range changes {
+		// The controller may have stopped between failing the Job and recording that.
+		if w.job != nil && failedFor(w.job, change.Data.Cause) {
+			changes[i].Verb = events.Expired
+		}
+	}
+	r.announce(ctx, entry, incident.Assessment{Changes: changes}, now)
+	if entry.Outbox = r.sender.Trim(entry.ID, entry.Outbox); len(entry.Outbox.Unsent) > 0 {
+		if err := r.store(ctx, entry); err != nil {
+			return reconcile.Result{}, err
+		}
+		return reconcile.Result{RequeueAfter: outbox.FlushDelay}, nil
+	}
+	r.sender.Forget(entry.ID)
+	return reconcile.Result{}, r.ledger.remove(ctx, entry)
+}
+
+// store writes the record and sends its events. They go out even if the write fails, as the record lives on in memory.
+func (r *reconciler) store(ctx context.Context, entry *entry) error {
+	entry.Outbox = r.sender.Trim(entry.ID, entry.Outbox)
+	err := r.ledger.save(ctx, entry)
+	r.sender.Send(entry.ID, entry.Outbox)
+	if err != nil {
+		return fmt.Errorf("incidents were not stored, so a restart would start their clocks again: %w", err)
+	}
+	return nil
+}
+
+func requeue(entry *entry, wakeAt time.Time) reconcile.Result {
+	var after time.Duration
+	if !wakeAt.IsZero() {
+		after = max(time.Until(wakeAt), time.Millisecond)
+	}
+	if len(entry.Outbox.Unsent) > 0 && (after == 0 || after > outbox.FlushDelay) {
+		after = outbox.FlushDelay
+	}
+	return reconcile.Result{RequeueAfter: after}
+}

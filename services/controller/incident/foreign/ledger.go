@@ -1,0 +1,150 @@
+package foreign
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/basalt-sh/basalt/internal/service"
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
+	"github.com/basalt-sh/basalt/pkg/events"
+)
+
+const (
+	recordLabel = "basalt.sh/incident-record"
+	recordKey   = "record.json"
+)
+
+// record is what a Volcano Job keeps in its status.
+type record struct {
+	// ID keeps event IDs distinct if the workload gets another record later.
+	ID       types.UID         `json:"id"`
+	Workload events.ObjectRef  `json:"workload"`
+	Open     []basalt.Incident `json:"incidents,omitempty"`
+	Started  bool              `json:"started,omitempty"`
+	// Retries is how much of the disruption budget is spent.
+	Retries   int32         `json:"retries,omitempty"`
+	LastRetry time.Time     `json:"lastRetry,omitzero"`
+	Outbox    basalt.Outbox `json:"outbox,omitzero"`
+}
+
+// entry is a record and what need not outlive the process. Only the workload's own reconcile touches it.
+type entry struct {
+	record
+	// stored is the record as it was last written, or "" if it has not been.
+	stored string
+	// notice is the last one that was reported.
+	notice string
+	// ownPolicy and parent are read from the API server once, when they are needed.
+	ownPolicy *string
+	parent    *events.ObjectRef
+}
+
+// ledger keeps a ConfigMap, in the controller's own namespace, for each workload that has had an incident.
+// So deadlines survive a restart, and Basalt needs no right to write to workloads of every kind.
+type ledger struct {
+	reader    client.Reader
+	writer    client.Writer
+	namespace string
+	log       *slog.Logger
+
+	mutex   sync.Mutex
+	entries map[events.ObjectRef]*entry
+}
+
+func newLedger(runtime *service.Runtime) *ledger {
+	return &ledger{
+		reader: runtime.Manager.GetAPIReader(), writer: runtime.Manager.GetClient(), namespace: runtime.Namespace, log: runtime.Log,
+		entries: map[events.ObjectRef]*entry{},
+	}
+}
+
+// load reads the stored records and queues their workloads. The controller starts no worker before it returns.
+func (l *ledger) load(ctx context.Context, queue workqueue.TypedRateLimitingInterface[events.ObjectRef]) error {
+	var stored corev1.ConfigMapList
+	err := wait.PollUntilContextCancel(ctx, 2*time.Second, true, func(ctx context.Context) (bool, error) {
+		err := l.reader.List(ctx, &stored, client.InNamespace(l.namespace), client.HasLabels{recordLabel})
+		if err != nil {
+			l.log.Warn("waiting for the stored incidents", "error", err)
+		}
+		return err == nil, nil
+	})
+	if err != nil {
+		return err
+	}
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	for _, object := range stored.Items {
+		loaded := &entry{stored: object.Data[recordKey]}
+		if err := json.Unmarshal([]byte(loaded.stored), &loaded.record); err != nil {
+			l.log.Warn("unreadable incident record", "configmap", object.Name, "error", err)
+			continue
+		}
+		l.entries[loaded.Workload] = loaded
+		queue.Add(loaded.Workload)
+	}
+	return nil
+}
+
+func (l *ledger) entry(workload events.ObjectRef) *entry {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.entries[workload] == nil {
+		l.entries[workload] = &entry{record: record{ID: uuid.NewUUID(), Workload: workload}}
+	}
+	return l.entries[workload]
+}
+
+// save writes a record that has changed. A workload that has never had an incident costs no write.
+func (l *ledger) save(ctx context.Context, e *entry) error {
+	if e.Outbox.Sequence == 0 {
+		return nil
+	}
+	text, err := json.Marshal(e.record)
+	if err != nil || string(text) == e.stored {
+		return err
+	}
+	object := l.objectFor(e)
+	object.Data = map[string]string{recordKey: string(text)}
+	if e.stored == "" {
+		if err = l.writer.Create(ctx, object); apierrors.IsAlreadyExists(err) {
+			err = l.writer.Update(ctx, object)
+		}
+	} else if err = l.writer.Update(ctx, object); apierrors.IsNotFound(err) {
+		err = l.writer.Create(ctx, object)
+	}
+	if err == nil {
+		e.stored = string(text)
+	}
+	return err
+}
+
+func (l *ledger) remove(ctx context.Context, e *entry) error {
+	if e.Outbox.Sequence > 0 {
+		if err := l.writer.Delete(ctx, l.objectFor(e)); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+	}
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	delete(l.entries, e.Workload)
+	return nil
+}
+
+func (l *ledger) objectFor(e *entry) *corev1.ConfigMap {
+	// The name is a hash, because an owner reference can hold any text.
+	w := e.Workload
+	name := "basalt-incidents-" + events.NewID(w.APIVersion, w.Kind, w.Namespace, w.Name, w.UID)
+	return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: l.namespace, Name: name, Labels: map[string]string{recordLabel: "true"}}}
+}
