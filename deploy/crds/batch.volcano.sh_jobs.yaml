@@ -4421,6 +4421,15 @@ spec:
                   - since
                   type: object
                 type: array
+              lastFailure:
+                properties:
+                  message:
+                    type: string
+                  reason:
+                    type: string
+                required:
+                - reason
+                type: object
               minAvailable:
                 format: int32
                 minimum: 0

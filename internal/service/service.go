@@ -17,6 +17,7 @@ import (
 	_ "golang.org/x/crypto/x509roots/fallback" // The images hold no CA certificates.
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/basalt-sh/basalt/deploy"
 )
@@ -37,9 +38,14 @@ type Definition struct {
 	Manager func(*ctrl.Options)
 	// Permissions returns the rules to check at start-up. If it is nil, they are all of the service's.
 	Permissions func() (deploy.Permissions, error)
+	// Chore returns what to do instead of running the service, if the flags ask for something. It may be nil.
+	Chore func() Chore
 	// Setup adds the service's work to the runtime's manager. It must not block.
 	Setup func(context.Context, *Runtime) error
 }
+
+// Chore is a piece of work that is done once, with no lease and no bus.
+type Chore func(context.Context, client.Client, *slog.Logger) error
 
 // Main runs the service until SIGINT or SIGTERM and returns its exit status.
 func Main(definition Definition) int {
@@ -69,6 +75,9 @@ func Main(definition Definition) int {
 }
 
 func run(ctx context.Context, definition Definition, options options, log *slog.Logger) error {
+	if definition.Chore != nil && definition.Chore() != nil {
+		return runChore(ctx, definition, options, log)
+	}
 	runtime, err := newRuntime(ctx, definition, options, log)
 	if err != nil {
 		return err
@@ -90,4 +99,16 @@ func run(ctx context.Context, definition Definition, options options, log *slog.
 	}
 	log.Info("starting", "service", definition.Name, "http", options.httpAddr)
 	return runtime.Manager.Start(ctx)
+}
+
+func runChore(ctx context.Context, definition Definition, options options, log *slog.Logger) error {
+	config, err := restConfig(options.kubeconfig, "basalt-"+definition.Name)
+	if err != nil {
+		return err
+	}
+	cluster, err := client.New(config, client.Options{})
+	if err != nil {
+		return err
+	}
+	return definition.Chore()(ctx, cluster, log)
 }

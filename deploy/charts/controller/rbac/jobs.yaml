@@ -1,7 +1,7 @@
 # Running Jobs.
 cluster:
   - {apiGroups: [batch.volcano.sh], resources: [jobs], verbs: [get, list, watch, delete]}
-  - {apiGroups: [batch.volcano.sh], resources: [jobs/status], verbs: [patch]}
+  - {apiGroups: [batch.volcano.sh], resources: [jobs/status], verbs: [update]}
   # Owner references that block deletion need this where the cluster enforces them.
   - {apiGroups: [batch.volcano.sh], resources: [jobs/finalizers], verbs: [update]}
   - {apiGroups: [bus.volcano.sh], resources: [commands], verbs: [list, watch, delete]}

@@ -58,6 +58,8 @@ type JobStatus struct {
 	AvoidNodes []string `json:"avoidNodes,omitempty"`
 	// Tasks records the outcome of each pod, so that it outlives the pod.
 	Tasks []TaskRecord `json:"tasks,omitempty"`
+	// LastFailure is why the latest pod of this attempt to fail did so.
+	LastFailure *Failure `json:"lastFailure,omitempty"`
 	// Timers are lifecycle policies that have matched and wait for their timeout.
 	Timers []PolicyTimer `json:"timers,omitempty"`
 	// Commands are those that have been carried out and may not have been deleted yet.
@@ -101,6 +103,12 @@ type TaskRecord struct {
 	Replacing string `json:"replacing,omitempty"`
 	// Started is true once any pod of the task has started, in any attempt.
 	Started bool `json:"started,omitempty"`
+}
+
+// Failure is the cause of a pod's failure.
+type Failure struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message,omitempty"`
 }
 
 // PolicyTimer is a lifecycle action that is due at a time, unless its pods run again first.
