@@ -1,0 +1,200 @@
+package lifecycle
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
+	vcbus "volcano.sh/apis/pkg/apis/bus/v1alpha1"
+
+	"github.com/basalt-sh/basalt/internal/diagnosis"
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
+	"github.com/basalt-sh/basalt/pkg/events"
+)
+
+// outcome is how a pod ended. Endings of the same second are taken in this
+// order: a success can finish the job, and a disruption explains a failure.
+type outcome int
+
+const (
+	succeeded outcome = iota
+	disrupted
+	failed
+)
+
+type ending struct {
+	member
+	outcome   outcome
+	at        time.Time
+	finding   diagnosis.Finding
+	exitCodes []int32
+}
+
+// recordEndings takes the pods' endings in the order in which they happened,
+// so that the result does not depend on how many are seen at once.
+func (m *machine) recordEndings() {
+	var endings []ending
+	for member := range m.roster.liveMembers() {
+		member.task.started = member.task.started || started(member.pod)
+		if end, ended := endingOf(member, m.Now); ended {
+			endings = append(endings, end)
+		}
+	}
+	slices.SortStableFunc(endings, func(a, b ending) int { return cmp.Or(a.at.Compare(b.at), cmp.Compare(a.outcome, b.outcome)) })
+	for _, end := range endings {
+		switch {
+		case m.roster.discarded(end.member) && m.active():
+			// An earlier ending restarted it.
+		case end.outcome == disrupted:
+			m.disrupt(end)
+		default:
+			end.task.record(end.index, end.outcome == succeeded)
+			m.raiseEnding(end)
+		}
+	}
+	m.completeAtMinSuccess()
+}
+
+func (m *machine) raiseEnding(end ending) {
+	cause := trigger{member: end.member, at: end.at, charge: batch.ChargeRetry}
+	switch {
+	case end.outcome == failed:
+		cause.event, cause.exitCodes, cause.why = vcbus.PodFailedEvent, end.exitCodes, end.why()
+		m.status.LastFailure = &batch.Failure{Reason: cause.reason, Message: shorten(cause.message)}
+		m.raise(cause)
+	case len(end.task.succeeded) == len(end.task.pods):
+		cause.event = vcbus.TaskCompletedEvent
+		cause.why = why{string(cause.event), fmt.Sprintf("every pod of task %s succeeded", end.task.Name)}
+		m.raise(cause)
+	}
+	m.completeAtMinSuccess()
+}
+
+func (m *machine) completeAtMinSuccess() {
+	if wanted := m.Job.Spec.MinSuccess; wanted != nil && m.roster.succeeded() >= *wanted {
+		m.act(vcbus.CompleteJobAction, trigger{at: m.Now, why: why{reasonSucceeded, fmt.Sprintf("%d pods succeeded, as minSuccess asks", *wanted)}})
+	}
+}
+
+// disrupt deals with a pod that was taken away. The FailurePolicy says what
+// that costs, and the job's own policies say how much restarts.
+func (m *machine) disrupt(end ending) {
+	cause := trigger{member: end.member, event: vcbus.PodEvictedEvent, at: end.at, why: end.why()}
+	switch end.pod.Annotations[basalt.EvictedForAnnotation] {
+	case basalt.EvictedForRelease:
+		cause.why = why{reasonReleased, "the gang stayed below its minimum for too long, and gave up its nodes until it fits again"}
+		m.act(replacePod, cause)
+		return
+	case basalt.EvictedForPreemption:
+		cause.why = why{string(diagnosis.PodPreempted), fmt.Sprintf("pod %s was preempted", end.pod.Name)}
+	default:
+		switch rule := m.Incidents.Policy.Match(end.finding); {
+		case !m.Incidents.Enforce:
+		case rule.Action == basalt.ActionRetry:
+			cause.charge, cause.delay = batch.ChargeDisruption, rule.Timeout
+		case rule.Action == basalt.ActionFail:
+			m.actAfter(rule.Timeout, failJob, cause)
+		}
+		if diagnosis.Lookup(end.finding.Cause).NodeLocal {
+			m.avoid(end.pod.Spec.NodeName)
+		}
+	}
+	m.raise(cause)
+	if m.roster.live(end.member) {
+		m.act(replacePod, cause)
+	}
+}
+
+func (e ending) why() why {
+	detail := strings.TrimSuffix(cmp.Or(e.finding.Message, e.finding.Reason), ".")
+	return why{string(e.finding.Cause), fmt.Sprintf("pod %s: %s", e.pod.Name, detail)}
+}
+
+// lastFailure is the latest failure of a pod in this attempt.
+func (m *machine) lastFailure() why {
+	if failure := m.status.LastFailure; failure != nil {
+		return why{failure.Reason, failure.Message}
+	}
+	return why{string(vcbus.PodFailedEvent), "too few pods succeeded"}
+}
+
+func endingOf(m member, now time.Time) (ending, bool) {
+	pod := withoutInjected(m.pod, m.task.TaskSpec)
+	if !terminal(pod) && pod.DeletionTimestamp == nil {
+		return ending{}, false
+	}
+	end := ending{member: m, finding: diagnosis.Ending(pod), at: now}
+	var finished time.Time
+	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if state := container.State.Terminated; state != nil && !isSidecar(pod, container.Name) {
+			if state.FinishedAt.After(finished) {
+				finished = state.FinishedAt.Time
+			}
+			if state.ExitCode != 0 {
+				end.exitCodes = append(end.exitCodes, state.ExitCode)
+			}
+		}
+	}
+	switch {
+	case end.finding.Class == events.Disruption || !terminal(pod):
+		end.outcome, end.exitCodes = disrupted, nil
+		if pod.DeletionTimestamp != nil && pod.DeletionGracePeriodSeconds != nil {
+			finished = pod.DeletionTimestamp.Add(-time.Duration(*pod.DeletionGracePeriodSeconds) * time.Second)
+		}
+	case pod.Status.Phase == corev1.PodFailed:
+		end.outcome = failed
+	}
+	if !finished.IsZero() && finished.Before(now) {
+		end.at = finished
+	}
+	return end, true
+}
+
+// withoutInjected returns the pod as it would be with only its template's
+// containers: a mesh's proxy neither keeps it running nor fails it.
+func withoutInjected(pod *corev1.Pod, spec *vcbatch.TaskSpec) *corev1.Pod {
+	if len(pod.Spec.Containers) <= len(spec.Template.Spec.Containers) {
+		return pod
+	}
+	own := *pod
+	own.Status.ContainerStatuses = nil
+	phase := corev1.PodSucceeded
+	for _, container := range pod.Status.ContainerStatuses {
+		if !inTemplate(spec, container.Name) {
+			continue
+		}
+		own.Status.ContainerStatuses = append(own.Status.ContainerStatuses, container)
+		state := container.State.Terminated
+		if state == nil || !terminal(pod) && restartsAfter(pod.Spec.RestartPolicy, state.ExitCode) {
+			return pod
+		}
+		if state.ExitCode != 0 {
+			phase = corev1.PodFailed
+		}
+	}
+	if len(own.Status.ContainerStatuses) < len(spec.Template.Spec.Containers) {
+		return pod
+	}
+	own.Status.Phase = phase
+	return &own
+}
+
+func restartsAfter(policy corev1.RestartPolicy, exitCode int32) bool {
+	return policy == corev1.RestartPolicyAlways || policy == corev1.RestartPolicyOnFailure && exitCode != 0
+}
+
+func inTemplate(spec *vcbatch.TaskSpec, name string) bool {
+	named := func(container corev1.Container) bool { return container.Name == name }
+	return slices.ContainsFunc(spec.Template.Spec.Containers, named) || slices.ContainsFunc(spec.Template.Spec.InitContainers, named)
+}
+
+func isSidecar(pod *corev1.Pod, name string) bool {
+	return slices.ContainsFunc(pod.Spec.InitContainers, func(container corev1.Container) bool {
+		return container.Name == name && container.RestartPolicy != nil && *container.RestartPolicy == corev1.ContainerRestartPolicyAlways
+	})
+}

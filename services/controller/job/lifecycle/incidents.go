@@ -1,0 +1,89 @@
+package lifecycle
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	vcbus "volcano.sh/apis/pkg/apis/bus/v1alpha1"
+
+	"github.com/basalt-sh/basalt/internal/outbox"
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
+	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
+	"github.com/basalt-sh/basalt/services/controller/incident"
+)
+
+// Workload describes the job to the incident tracker. Pods that are only waiting to be deleted are left out.
+func Workload(job *batch.Job, pods []*corev1.Pod, group *scheduling.PodGroup, blocked *batch.Blocker) incident.Workload {
+	r := newRoster(job, &job.Status, pods)
+	workload := incident.Workload{
+		Object: job, Open: job.Status.Incidents,
+		Queued:  !admitted(group) && len(pods) == 0,
+		Started: func(name string) bool { return r.byName[name] != nil && r.byName[name].started },
+	}
+	for member := range r.members() {
+		if r.live(member) || member.pod.DeletionTimestamp != nil {
+			workload.Pods = append(workload.Pods, member.pod)
+		}
+	}
+	if blocked != nil && blocked.Task != "" && active(job.Status.State.Phase) {
+		workload.Refusal = blocked
+	}
+	return workload
+}
+
+func (m *machine) recordIncidents() {
+	m.status.Incidents = m.Incidents.Open
+	for _, change := range m.Incidents.Changes {
+		outbox.Add(&m.status.Outbox, m.Now, change.Verb, change.Data)
+	}
+	if !m.Incidents.WakeAt.IsZero() {
+		m.due(m.Incidents.WakeAt)
+	}
+}
+
+// closeIncidents resolves what is still open when the job ends, so that every opened incident is closed on the bus.
+func (m *machine) closeIncidents() {
+	for _, change := range incident.Resolve(m.Job, m.status.Incidents) {
+		outbox.Add(&m.status.Outbox, m.Now, change.Verb, change.Data)
+	}
+	m.status.Incidents = nil
+}
+
+// enforceVerdicts acts on the incidents whose deadline has passed.
+func (m *machine) enforceVerdicts() {
+	for _, verdict := range m.Incidents.Verdicts {
+		cause := trigger{event: vcbus.PodEvictedEvent, at: m.Now, charge: batch.ChargeDisruption, why: why{verdict.Incident.Cause, verdict.Message}}
+		var affected []member
+		for _, pod := range verdict.Pods {
+			if place, ok := m.roster.placeOf(m.Job, pod); ok && m.roster.live(place) {
+				affected = append(affected, place)
+			}
+		}
+		switch {
+		case len(affected) == 0 && len(verdict.Pods) > 0:
+			// Those pods are on their way out already.
+		case verdict.Action == basalt.ActionFail:
+			m.act(failJob, cause)
+		default:
+			m.retry(affected, cause)
+		}
+	}
+}
+
+// retry replaces only the affected pods if the job can lose a pod and go on, which its PodEvicted policy tells.
+func (m *machine) retry(affected []member, cause trigger) {
+	partial := []vcbus.Action{vcbus.RestartPodAction, vcbus.RestartPartitionAction, vcbus.RestartTaskAction}
+	for _, cause.member = range affected {
+		m.avoid(cause.pod.Spec.NodeName)
+		switch policy, found := m.policyFor(cause); {
+		case !m.roster.live(cause.member):
+		case !found:
+			m.act(replacePod, cause)
+		case slices.Contains(partial, policy.Action):
+			m.act(policy.Action, cause)
+		default:
+			m.act(vcbus.RestartJobAction, cause)
+		}
+	}
+}

@@ -1,0 +1,74 @@
+package lifecycle
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
+	vcbus "volcano.sh/apis/pkg/apis/bus/v1alpha1"
+
+	"github.com/basalt-sh/basalt/internal/diagnosis"
+	"github.com/basalt-sh/basalt/internal/jobspec"
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
+)
+
+// obeyCommands carries out each Command once. Its UID is stored with its effect, and kept until it has been deleted.
+func (m *machine) obeyCommands() {
+	var obeyed []types.UID
+	for _, command := range m.Commands {
+		obeyed = append(obeyed, command.UID)
+		action := vcbus.Action(command.Action)
+		if slices.Contains(m.status.Commands, command.UID) || action == failJob || action == vcbus.ResumeJobAction && jobspec.Suspended(m.Job) {
+			continue
+		}
+		message := fmt.Sprintf("Command %s asked for %s", command.Name, action)
+		if detail := cmp.Or(command.Message, command.Reason); detail != "" {
+			message += ": " + detail
+		}
+		m.act(action, trigger{at: m.Now, why: why{string(vcbus.CommandIssuedEvent), message}})
+	}
+	m.status.Commands = obeyed
+}
+
+// obeySuspension resumes only what the annotation suspended: a job that a policy or a Command aborted waits for a Command.
+func (m *machine) obeySuspension() {
+	if jobspec.Suspended(m.Job) {
+		m.act(vcbus.AbortJobAction, trigger{at: m.Now, why: why{ReasonSuspended, "remove the annotation " + basalt.SuspendAnnotation + " to resume"}})
+	} else if m.status.State.Reason == ReasonSuspended {
+		m.act(vcbus.ResumeJobAction, trigger{at: m.Now, why: why{reasonResumed, "the annotation " + basalt.SuspendAnnotation + " was removed"}})
+	}
+}
+
+func (m *machine) enforceActiveDeadline() {
+	limit, limited := jobspec.ActiveDeadline(m.Job)
+	if limited && m.status.State.Phase == vcbatch.Running && m.due(m.runningSince().Add(limit-m.earlierActiveTime())) {
+		m.act(failJob, trigger{at: m.Now, why: why{reasonDeadlineExceeded, fmt.Sprintf("the job has run for %s, the limit in its annotation %s", limit, basalt.ActiveDeadlineAnnotation)}})
+	}
+}
+
+// activeTime is the time spent Running, for a job that is Running now.
+func (m *machine) activeTime() time.Duration {
+	return m.earlierActiveTime() + max(0, m.Now.Sub(m.runningSince()))
+}
+
+// runningSince makes up for the fraction of a second that the stored time has lost, so that the limit is never early.
+func (m *machine) runningSince() time.Time {
+	return m.status.State.LastTransitionTime.Add(time.Second)
+}
+
+func (m *machine) earlierActiveTime() time.Duration {
+	if m.status.ActiveTime == nil {
+		return 0
+	}
+	return m.status.ActiveTime.Duration
+}
+
+// refuseInvalidSpec fails a new job that admission would have refused, had it been there.
+func (m *machine) refuseInvalidSpec() {
+	if faults, _ := jobspec.Validate(m.Job); len(faults) > 0 {
+		m.act(failJob, trigger{at: m.Now, why: why{string(diagnosis.SpecInvalid), faults.ToAggregate().Error()}})
+	}
+}

@@ -1,0 +1,186 @@
+package lifecycle
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
+	vcbus "volcano.sh/apis/pkg/apis/bus/v1alpha1"
+
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
+	"github.com/basalt-sh/basalt/pkg/events"
+)
+
+const (
+	// togetherWindow is how soon after the first pod others must end to share its restart.
+	togetherWindow = 5 * time.Second
+	// steadyRun is how long a job or a container must run for its next failure not to be a quick one.
+	steadyRun = 10 * time.Minute
+	// refillRun is how long a job must run to refill its disruption budget.
+	refillRun     = time.Hour
+	maxAttempts   = 20
+	maxAvoidNodes = 16
+)
+
+// Backoff is the wait before a restart. It doubles with each restart in quick succession.
+type Backoff struct{ Initial, Max time.Duration }
+
+func (b Backoff) after(quickRestarts int32) time.Duration {
+	wait := b.Initial
+	for ; quickRestarts > 0 && 0 < wait && wait < b.Max; quickRestarts-- {
+		wait *= 2
+	}
+	return min(wait, b.Max)
+}
+
+// act carries out an action, if the current phase allows it.
+func (m *machine) act(action vcbus.Action, cause trigger) {
+	phase, allowed := m.phaseAfter(action)
+	switch {
+	case !allowed:
+	case action == vcbus.ResumeJobAction:
+		m.status.Attempt++
+		m.status.StartTime, m.status.AllStarted = nil, false
+		m.enter(phase, cause.why)
+		m.announce(events.Resumed, cause.why)
+	case active(phase):
+		m.restart(action, phase, cause)
+	default:
+		m.enter(phase, cause.why)
+	}
+}
+
+func (m *machine) restart(action vcbus.Action, phase vcbatch.JobPhase, cause trigger) {
+	if action != vcbus.RestartJobAction && cause.task == nil {
+		// A restart of one pod or task needs a pod.
+		return
+	}
+	joins := m.joinsLastRestart(cause)
+	if !joins {
+		if refusal := m.pay(cause); refusal != "" {
+			m.enter(vcbatch.Failed, why{cause.reason, cause.message + "; " + refusal})
+			return
+		}
+		m.nextAttempt(action, cause)
+	} else if action == vcbus.RestartJobAction {
+		m.status.Attempts[len(m.status.Attempts)-1].Action = action
+	}
+	m.discard(action, cause.member)
+	m.setPhase(phase, cause.why)
+	if !joins {
+		m.announce(events.Restarted, cause.why)
+	}
+}
+
+// joinsLastRestart reports whether the trigger is part of the trouble that the last restart has already paid for.
+func (m *machine) joinsLastRestart(cause trigger) bool {
+	if len(m.status.Attempts) == 0 || cause.task == nil {
+		return false
+	}
+	last := m.status.Attempts[len(m.status.Attempts)-1]
+	if cause.pod != nil {
+		if madeFor, err := strconv.Atoi(cause.pod.Annotations[basalt.AttemptAnnotation]); err == nil && madeFor > int(last.Number) {
+			return false
+		}
+	}
+	return last.Action != "" && !cause.at.After(last.EndTime.Add(togetherWindow))
+}
+
+// pay takes a restart from its budget, or says why it cannot.
+func (m *machine) pay(cause trigger) (refusal string) {
+	if m.ranFor(cause.at) >= refillRun {
+		m.status.Disruptions = 0
+	}
+	switch cause.charge {
+	case batch.ChargeRetry:
+		if m.status.RetryCount >= m.Job.Spec.MaxRetry {
+			return fmt.Sprintf("no retry is left (maxRetry is %d)", m.Job.Spec.MaxRetry)
+		}
+		m.status.RetryCount++
+	case batch.ChargeDisruption:
+		if budget := m.Incidents.Policy.MaxDisruptions(); m.status.Disruptions >= budget {
+			return fmt.Sprintf("the disruption budget is spent (maxDisruptions is %d; a FailurePolicy can raise it)", budget)
+		}
+		m.status.Disruptions++
+	}
+	return ""
+}
+
+func (m *machine) ranFor(until time.Time) time.Duration {
+	if m.status.StartTime == nil || m.status.State.Phase != vcbatch.Running {
+		return 0
+	}
+	return until.Sub(m.status.StartTime.Time)
+}
+
+func (m *machine) nextAttempt(action vcbus.Action, cause trigger) {
+	if m.ranFor(cause.at) >= steadyRun {
+		m.status.QuickRestarts = 0
+	}
+	m.holdCreation(max(m.Backoff.after(m.status.QuickRestarts), cause.delay))
+	m.status.QuickRestarts++
+
+	ended := m.endAttempt(cause.at, cause.why)
+	ended.Action, ended.Charge = action, cause.charge
+	if action == replacePod {
+		ended.Action = vcbus.RestartPodAction
+	}
+	m.status.Attempt++
+	m.status.StartTime, m.status.AllStarted = nil, false
+}
+
+// endAttempt adds the current attempt to the history, once.
+func (m *machine) endAttempt(at time.Time, cause why) *batch.Attempt {
+	history := m.status.Attempts
+	if len(history) == 0 || history[len(history)-1].Number != m.status.Attempt {
+		history = append(history, batch.Attempt{
+			Number: m.status.Attempt, StartTime: m.status.StartTime, EndTime: wholeSecond(at),
+			Reason: cause.reason, Message: shorten(cause.message),
+		})
+		m.status.Attempts = history[max(0, len(history)-maxAttempts):]
+	}
+	return &m.status.Attempts[len(m.status.Attempts)-1]
+}
+
+// discard writes off the pods that a restart covers.
+func (m *machine) discard(action vcbus.Action, at member) {
+	switch {
+	case action == vcbus.RestartJobAction:
+		m.status.Version++
+		m.status.Timers, m.status.LastFailure, m.status.StartTime = nil, nil, nil
+		for _, t := range m.roster.tasks {
+			t.replace(0, len(t.pods)-1)
+		}
+	case action == vcbus.RestartTaskAction:
+		at.task.replace(0, len(at.task.pods)-1)
+	case action == vcbus.RestartPartitionAction && at.task.PartitionPolicy != nil:
+		size := int(max(at.task.PartitionPolicy.PartitionSize, 1))
+		first := at.index - at.index%size
+		at.task.replace(first, first+size-1)
+	default:
+		at.task.replace(at.index, at.index)
+	}
+}
+
+func (m *machine) holdCreation(wait time.Duration) {
+	until := metav1.NewMicroTime(m.Now.Add(wait).Truncate(time.Microsecond))
+	if m.status.RestartAt == nil || m.status.RestartAt.Before(&until) {
+		m.status.RestartAt = &until
+	}
+}
+
+func (m *machine) backoffOver() bool {
+	return m.status.RestartAt == nil || m.due(m.status.RestartAt.Time)
+}
+
+// avoid makes new pods prefer other nodes.
+func (m *machine) avoid(node string) {
+	if node != "" && !slices.Contains(m.status.AvoidNodes, node) {
+		nodes := append(m.status.AvoidNodes, node)
+		m.status.AvoidNodes = nodes[max(0, len(nodes)-maxAvoidNodes):]
+	}
+}

@@ -1,0 +1,178 @@
+package lifecycle
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
+
+	"github.com/basalt-sh/basalt/internal/outbox"
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
+	"github.com/basalt-sh/basalt/pkg/events"
+)
+
+// The reasons that are neither a cause, nor a lifecycle event, nor the scheduler's.
+const (
+	ReasonSuspended        = "Suspended"
+	reasonResumed          = "Resumed"
+	reasonSucceeded        = "Succeeded"
+	reasonReleased         = "GangReleased"
+	reasonDeadlineExceeded = "DeadlineExceeded"
+	reasonDependencyFailed = "DependencyFailed"
+	reasonBackOff          = "BackOff"
+	reasonDependsOn        = "WaitingForTask"
+	reasonQueued           = "WaitingForScheduler"
+	reasonStarting         = "Starting"
+	reasonPolicyProblem    = "FailurePolicyNotUsed"
+)
+
+const (
+	maxMessageBytes = 1000
+	pluginKeyPrefix = "plugin-"
+)
+
+// summarize writes what follows from the decisions: the record, the counts and what the job waits for.
+func (m *machine) summarize() {
+	status := m.status
+	status.Tasks = m.roster.records()
+	status.MinAvailable = m.Job.Spec.MinAvailable
+	if status.RestartAt != nil && m.backoffOver() {
+		status.RestartAt = nil
+	}
+	if status.State.Phase == vcbatch.Running && status.StartTime == nil {
+		start := wholeSecond(m.Now)
+		status.StartTime = &start
+	}
+	if m.ObjectsDeleted {
+		maps.DeleteFunc(status.ControlledResources, func(key, _ string) bool { return strings.HasPrefix(key, pluginKeyPrefix) })
+	}
+	m.count()
+	status.Blocked = m.Blocked
+	if m.active() {
+		wait := m.waitsFor()
+		if notice := m.Incidents.Notice; notice != "" && wait.reason == "" {
+			wait = why{reasonPolicyProblem, notice}
+		} else if notice != "" {
+			wait.message = notice + "; " + wait.message
+		}
+		status.State.Reason, status.State.Message = wait.reason, shorten(wait.message)
+	}
+}
+
+func (m *machine) count() {
+	status := m.status
+	status.Pending, status.Running, status.Unknown, status.TaskStatusCount = 0, 0, 0, nil
+	status.Succeeded, status.Failed, status.Terminating = m.roster.succeeded(), m.roster.failed(), m.roster.leaving()
+	add := func(t *task, phase corev1.PodPhase, count int) {
+		if count == 0 {
+			return
+		}
+		if status.TaskStatusCount == nil {
+			status.TaskStatusCount = map[string]vcbatch.TaskState{}
+		}
+		if _, counted := status.TaskStatusCount[t.Name]; !counted {
+			status.TaskStatusCount[t.Name] = vcbatch.TaskState{Phase: map[corev1.PodPhase]int32{}}
+		}
+		status.TaskStatusCount[t.Name].Phase[phase] += int32(count)
+	}
+	for _, t := range m.roster.tasks {
+		add(t, corev1.PodSucceeded, len(t.succeeded))
+		add(t, corev1.PodFailed, len(t.failed))
+	}
+	for member := range m.roster.liveMembers() {
+		add(member.task, member.pod.Status.Phase, 1)
+		switch member.pod.Status.Phase {
+		case corev1.PodPending:
+			status.Pending++
+		case corev1.PodRunning:
+			status.Running++
+		default:
+			status.Unknown++
+		}
+	}
+}
+
+// waitsFor picks the one thing that a user most needs to know about an unfinished job.
+func (m *machine) waitsFor() why {
+	status := m.status
+	timed := slices.IndexFunc(status.Incidents, func(open basalt.Incident) bool { return open.Deadline != nil })
+	scheduler, unschedulable := groupWait(m.Group)
+	switch {
+	case m.Blocked != nil && m.OlderShortOfQuota != "":
+		return why{m.Blocked.Reason, fmt.Sprintf("the older job %s has first call on the quota: %s", m.OlderShortOfQuota, m.Blocked.Message)}
+	case m.Blocked != nil:
+		return why{m.Blocked.Reason, m.Blocked.Message}
+	case timed >= 0:
+		return why{status.Incidents[timed].Cause, status.Incidents[timed].Message}
+	case status.RestartAt != nil && len(status.Attempts) > 0:
+		last := status.Attempts[len(status.Attempts)-1]
+		return why{reasonBackOff, fmt.Sprintf("attempt %d starts at %s, after: %s", status.Attempt, status.RestartAt.UTC().Format(time.RFC3339), last.Message)}
+	case status.State.Phase == vcbatch.Restarting:
+		return why{string(vcbatch.Restarting), "waiting for the pods of the last attempt to go"}
+	case len(status.Timers) > 0:
+		timer := status.Timers[0]
+		return why{timer.Reason, fmt.Sprintf("%s at %s, after: %s", timer.Action, timer.Due.UTC().Format(time.RFC3339), timer.Message)}
+	case unschedulable:
+		return scheduler
+	case len(status.Incidents) > 0:
+		return why{status.Incidents[0].Cause, status.Incidents[0].Message}
+	}
+	return m.progress()
+}
+
+// progress describes a job that has no trouble.
+func (m *machine) progress() why {
+	if m.status.State.Phase == vcbatch.Pending && !admitted(m.Group) {
+		return why{reasonQueued, "waiting for the scheduler to admit the job from queue " + m.Job.Spec.Queue}
+	}
+	for _, t := range m.roster.tasks {
+		if t.DependsOn == nil || !t.unborn() {
+			continue
+		}
+		if awaited := m.roster.awaited(t); len(awaited) > 0 {
+			return why{reasonDependsOn, fmt.Sprintf("task %s waits for task %s to be ready", t.Name, awaited[0].Name)}
+		}
+	}
+	if m.status.State.Phase == vcbatch.Pending {
+		return why{reasonStarting, "waiting for the pods to be placed and to start"}
+	}
+	return why{}
+}
+
+// recordResources lists the plugins before their objects exist, so that none is ever made and not cleaned up.
+func (m *machine) recordResources() {
+	for name := range m.Job.Spec.Plugins {
+		if m.status.ControlledResources == nil {
+			m.status.ControlledResources = map[string]string{}
+		}
+		m.status.ControlledResources[pluginKeyPrefix+name] = name
+	}
+}
+
+func (m *machine) announce(verb events.Verb, cause why) {
+	outbox.Add(&m.status.Outbox, m.Now, verb, &events.Job{
+		Object: Ref(m.Job), Queue: m.Job.Spec.Queue, Phase: string(m.status.State.Phase),
+		Reason: cause.reason, Message: shorten(cause.message),
+		Attempt: m.status.Attempt, Retries: m.status.RetryCount, Succeeded: m.roster.succeeded(), Failed: m.roster.failed(),
+	})
+}
+
+// Ref names a job in an event.
+func Ref(job *batch.Job) events.ObjectRef {
+	return events.ObjectRef{APIVersion: batch.GroupVersion().String(), Kind: "Job", Namespace: job.Namespace, Name: job.Name, UID: string(job.UID)}
+}
+
+// shorten keeps both ends of a long message: the start says what happened and the end what to do.
+func shorten(message string) string {
+	if len(message) <= maxMessageBytes {
+		return message
+	}
+	const gap = " ... "
+	half := (maxMessageBytes - len(gap)) / 2
+	return strings.ToValidUTF8(message[:half]+gap+message[len(message)-half:], "")
+}

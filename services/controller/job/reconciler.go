@@ -1,0 +1,172 @@
+package job
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/basalt-sh/basalt/internal/jobspec"
+	"github.com/basalt-sh/basalt/internal/outbox"
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
+	"github.com/basalt-sh/basalt/services/controller/incident"
+	"github.com/basalt-sh/basalt/services/controller/job/lifecycle"
+	"github.com/basalt-sh/basalt/services/controller/reconciling"
+)
+
+const (
+	// writeInterval is the least time between status writes that announce nothing, such as new counts.
+	writeInterval = 500 * time.Millisecond
+	// maxOutboxPoll bounds how long a job goes without looking whether the bus is back.
+	maxOutboxPoll = 10 * time.Second
+)
+
+type reconciler struct {
+	client   client.Client
+	live     client.Reader
+	tracker  *incident.Tracker
+	backoff  lifecycle.Backoff
+	sender   *outbox.Sender
+	reporter *reporter
+	witness  *witness
+	// writes holds a token for each pod write in flight.
+	writes chan struct{}
+
+	mutex    sync.Mutex
+	memories map[types.NamespacedName]*memory
+}
+
+// pass is one reconcile of one job.
+type pass struct {
+	*reconciler
+	observed
+	job    *batch.Job
+	memory *memory
+	now    time.Time
+	wakeAt time.Time
+	// stuck are the pods that this pass has been told to delete by force.
+	stuck []*corev1.Pod
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	job := &batch.Job{}
+	if err := r.client.Get(ctx, request.NamespacedName, job); client.IgnoreNotFound(err) != nil {
+		return reconcile.Result{}, err
+	}
+	p := &pass{reconciler: r, memory: r.memoryOf(request.NamespacedName, job.UID), now: time.Now()}
+	p.job = p.memory.latest(job)
+	jobspec.Default(p.job)
+	var err error
+	if p.observed, err = r.observe(ctx, request.NamespacedName, p.job); err != nil {
+		return reconcile.Result{}, err
+	}
+	if job.UID == "" || job.DeletionTimestamp != nil {
+		err = p.changePods(ctx, lifecycle.Abandon(p.abandoned))
+	} else {
+		err = p.run(ctx)
+	}
+	if p.wakeAt.IsZero() {
+		return reconciling.Result(0, err)
+	}
+	return reconciling.Result(max(time.Until(p.wakeAt), time.Millisecond), err)
+}
+
+func (p *pass) run(ctx context.Context) error {
+	if err := p.advance(ctx); err != nil {
+		return err
+	}
+	if !p.memory.confirmed {
+		if err := p.confirm(ctx); err != nil {
+			return err
+		}
+	}
+	p.sender.Send(p.job.UID, p.job.Status.Outbox)
+	if flushAt := outbox.FlushAt(p.job.Status.Outbox); !flushAt.IsZero() {
+		p.wake(p.now.Add(max(flushAt.Sub(p.now), min(p.now.Sub(flushAt), maxOutboxPoll), writeInterval)))
+	}
+	return errors.Join(p.carryOut(ctx, lifecycle.Plan(p.job, p.pods, p.group, p.now)), p.expire(ctx))
+}
+
+// advance stores the job's next status, if it has one.
+func (p *pass) advance(ctx context.Context) error {
+	in := lifecycle.Input{
+		Job: p.job, Pods: p.witness.firstSeen(p.pods), Group: p.group, Commands: p.commands,
+		Blocked: p.memory.blocked, ObjectsDeleted: p.memory.objectsDeleted, Backoff: p.backoff, Now: p.now,
+	}
+	var err error
+	if in.OlderShortOfQuota, err = p.olderShortOfQuota(ctx); err != nil {
+		return err
+	}
+	if p.job.Status.Finished() {
+		p.tracker.Forget(p.job.UID)
+	} else {
+		in.Incidents = p.tracker.Assess(ctx, lifecycle.Workload(p.job, p.pods, p.group, p.memory.blocked), p.now)
+	}
+	for _, verdict := range in.Incidents.Verdicts {
+		if verdict.Force {
+			p.stuck = append(p.stuck, verdict.Pods...)
+		}
+	}
+	decision := lifecycle.Advance(in)
+	p.wake(decision.WakeAt)
+
+	stored, next := &p.job.Status, decision.Status
+	trimmed := p.sender.Trim(p.job.UID, next.Outbox)
+	flush := len(trimmed.Unsent) < len(next.Outbox.Unsent) && !p.now.Before(outbox.FlushAt(next.Outbox))
+	if !flush && equality.Semantic.DeepEqual(stored, &next) {
+		return nil
+	}
+	if notBefore := p.memory.wroteAt.Add(writeInterval); p.now.Before(notBefore) && canWait(stored, &next) {
+		p.wake(notBefore)
+		return nil
+	}
+	next.Outbox = trimmed
+	return p.writeStatus(ctx, next)
+}
+
+// canWait reports whether a change only keeps the books. The next pass finds it again.
+func canWait(stored, next *batch.JobStatus) bool {
+	return next.Outbox.Sequence == stored.Outbox.Sequence && next.State.Phase == stored.State.Phase &&
+		len(next.Commands) == 0 && (next.RestartAt == nil) == (stored.RestartAt == nil)
+}
+
+func (p *pass) writeStatus(ctx context.Context, next batch.JobStatus) error {
+	// The API server takes nothing but the status from this, and only if the job is as it was read.
+	update := &batch.Job{Status: next, ObjectMeta: metav1.ObjectMeta{Namespace: p.job.Namespace, Name: p.job.Name, UID: p.job.UID, ResourceVersion: p.job.ResourceVersion}}
+	if err := p.client.Status().Update(ctx, update); err != nil {
+		// Unless it was refused, the write may have happened.
+		p.memory.confirmed = p.memory.confirmed && apierrors.IsConflict(err)
+		p.reporter.cannotWrite(p.job, err)
+		return err
+	}
+	p.reporter.changed(p.job, &update.Status)
+	p.job.ResourceVersion, p.job.Status = update.ResourceVersion, update.Status
+	p.memory.wrote(update, p.now)
+	return nil
+}
+
+// confirm makes sure that the cache has the latest status. A stale one could lack the record of a pod that is gone.
+func (p *pass) confirm(ctx context.Context) error {
+	if p.job.Status.Finished() {
+		return nil
+	}
+	if _, err := reconciling.Stored(ctx, p.live, p.client, p.job); err != nil {
+		return err
+	}
+	p.memory.confirmed = true
+	return nil
+}
+
+func (p *pass) wake(at time.Time) {
+	if !at.IsZero() && (p.wakeAt.IsZero() || at.Before(p.wakeAt)) {
+		p.wakeAt = at
+	}
+}

@@ -1,0 +1,42 @@
+package job
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/basalt-sh/basalt/services/controller/job/lifecycle"
+)
+
+const releasePageSize = 500
+
+// ReleasePods takes the tracking finalizer off every pod, so that none is stuck once Basalt is gone.
+// A controller that starts later puts it back.
+func ReleasePods(ctx context.Context, cluster client.Client, log *slog.Logger) error {
+	released := 0
+	for next := ""; ; {
+		page := &metav1.PartialObjectMetadataList{}
+		page.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("PodList"))
+		if err := cluster.List(ctx, page, client.Limit(releasePageSize), client.Continue(next)); err != nil {
+			return fmt.Errorf("list pods: %w", err)
+		}
+		pods := make([]*corev1.Pod, len(page.Items))
+		for i := range page.Items {
+			pods[i] = &corev1.Pod{ObjectMeta: page.Items[i].ObjectMeta}
+		}
+		for _, change := range lifecycle.Abandon(pods) {
+			if err := patchPod(ctx, cluster, change); err != nil {
+				return fmt.Errorf("release pod %s/%s: %w", change.Pod.Namespace, change.Pod.Name, err)
+			}
+			released++
+		}
+		if next = page.Continue; next == "" {
+			log.Info("released pods", "count", released)
+			return nil
+		}
+	}
+}

@@ -1,0 +1,84 @@
+package job
+
+import (
+	"cmp"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/record"
+	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
+
+	"github.com/basalt-sh/basalt/internal/denial"
+	"github.com/basalt-sh/basalt/internal/service"
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
+	"github.com/basalt-sh/basalt/pkg/events"
+	"github.com/basalt-sh/basalt/services/controller/job/lifecycle"
+)
+
+// reporter tells of what has been stored: in metrics, in Kubernetes Events, and on the bus where there is no outbox left.
+// A job that runs without trouble causes no Event.
+type reporter struct {
+	announce func(events.Event)
+	recorder record.EventRecorder
+	restarts *prometheus.CounterVec
+	finished *prometheus.CounterVec
+}
+
+func newReporter(runtime *service.Runtime) *reporter {
+	metrics := promauto.With(runtime.Metrics)
+	r := &reporter{
+		announce: runtime.Announce,
+		//nolint:staticcheck // The newer recorder drops the message of a repeat.
+		recorder: runtime.Manager.GetEventRecorderFor("basalt-controller"),
+		restarts: metrics.NewCounterVec(prometheus.CounterOpts{Name: "basalt_job_restarts_total", Help: "Restarts of jobs or their pods, by the budget that paid: Retry, Disruption or None."}, []string{"charge"}),
+		finished: metrics.NewCounterVec(prometheus.CounterOpts{Name: "basalt_jobs_finished_total", Help: "Jobs that reached a final phase."}, []string{"phase"}),
+	}
+	for _, charge := range []batch.Charge{batch.ChargeRetry, batch.ChargeDisruption, "None"} {
+		r.restarts.WithLabelValues(string(charge))
+	}
+	for _, phase := range []vcbatch.JobPhase{vcbatch.Completed, vcbatch.Failed, vcbatch.Terminated} {
+		r.finished.WithLabelValues(string(phase))
+	}
+	return r
+}
+
+// changed reports the difference between the job's status and the one that has replaced it.
+func (r *reporter) changed(job *batch.Job, next *batch.JobStatus) {
+	for _, attempt := range next.Attempts {
+		if attempt.Number >= job.Status.Attempt && attempt.Action != "" {
+			r.restarts.WithLabelValues(string(cmp.Or(attempt.Charge, "None"))).Inc()
+			r.recorder.Eventf(job, corev1.EventTypeNormal, string(vcbatch.ExecuteAction), "%s after attempt %d: %s", attempt.Action, attempt.Number, attempt.Message)
+		}
+	}
+	if next.Blocked != nil && (job.Status.Blocked == nil || *job.Status.Blocked != *next.Blocked) {
+		r.recorder.Event(job, corev1.EventTypeWarning, "Blocked", next.Blocked.Message)
+	}
+	if len(next.Commands) > len(job.Status.Commands) {
+		r.recorder.Eventf(job, corev1.EventTypeNormal, string(vcbatch.CommandIssued), "The job was %s, and is %s after a Command", job.Status.State.Phase, next.State.Phase)
+	}
+	if next.Finished() && !job.Status.Finished() {
+		r.finished.WithLabelValues(string(next.State.Phase)).Inc()
+		if next.State.Phase == vcbatch.Failed {
+			r.recorder.Eventf(job, corev1.EventTypeWarning, "JobFailed", "%s: %s", next.State.Reason, next.State.Message)
+		}
+	}
+}
+
+// cannotWrite covers the one denial that the status cannot show.
+func (r *reporter) cannotWrite(job *batch.Job, err error) {
+	if mend, denied := denial.Explain(err); denied {
+		r.recorder.Event(job, corev1.EventTypeWarning, denial.Reason, mend)
+	}
+}
+
+func (r *reporter) deleted(job *batch.Job) {
+	status := &job.Status
+	r.announce(events.Event{
+		ID: events.NewID(string(job.UID), string(events.Deleted)), Verb: events.Deleted, Sequence: status.Outbox.Sequence + 1,
+		Data: &events.Job{
+			Object: lifecycle.Ref(job), Queue: job.Spec.Queue, Phase: string(status.State.Phase),
+			Attempt: status.Attempt, Retries: status.RetryCount, Succeeded: status.Succeeded, Failed: status.Failed,
+		},
+	})
+}

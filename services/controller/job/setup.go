@@ -1,0 +1,129 @@
+// Package job runs Jobs. It reads the caches, asks package lifecycle, writes the status, and then does what that status calls for.
+package job
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
+
+	"github.com/basalt-sh/basalt/internal/outbox"
+	"github.com/basalt-sh/basalt/internal/service"
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
+	bus "github.com/basalt-sh/basalt/pkg/apis/bus/v1alpha1"
+	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
+	"github.com/basalt-sh/basalt/services/controller/incident"
+	"github.com/basalt-sh/basalt/services/controller/job/lifecycle"
+	"github.com/basalt-sh/basalt/services/controller/reconciling"
+)
+
+const (
+	jobIndex   = "job.name"
+	quotaIndex = "job.short-of-quota"
+
+	workers = 16
+	// podEventDelay lets the events of a gang's pods share one reconcile.
+	podEventDelay = 50 * time.Millisecond
+)
+
+type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// Setup adds the Job reconciler to the runtime's manager.
+func Setup(ctx context.Context, runtime *service.Runtime, tracker *incident.Tracker, backoff lifecycle.Backoff) error {
+	manager := runtime.Manager
+	r := &reconciler{
+		client: manager.GetClient(), live: manager.GetAPIReader(),
+		tracker: tracker, backoff: backoff,
+		sender:   outbox.NewSender(runtime.Publish, runtime.Log),
+		reporter: newReporter(runtime),
+		witness:  newWitness(),
+		memories: map[types.NamespacedName]*memory{},
+		writes:   make(chan struct{}, maxWrites),
+	}
+	byJob := func(object client.Object) []string {
+		if name := jobNameOf(object); name != "" {
+			return []string{name}
+		}
+		return nil
+	}
+	indexer := manager.GetFieldIndexer()
+	return errors.Join(
+		indexer.IndexField(ctx, &corev1.Pod{}, jobIndex, byJob),
+		indexer.IndexField(ctx, &scheduling.PodGroup{}, jobIndex, byJob),
+		indexer.IndexField(ctx, &bus.Command{}, jobIndex, byJob),
+		indexer.IndexField(ctx, &batch.Job{}, quotaIndex, func(object client.Object) []string {
+			if lifecycle.ShortOfQuota(&object.(*batch.Job).Status) {
+				return []string{"true"}
+			}
+			return nil
+		}),
+		manager.Add(r.sender),
+		ctrl.NewControllerManagedBy(manager).Named("job").WithOptions(reconciling.Options(workers)).
+			For(&batch.Job{}).
+			Watches(&batch.Job{}, handler.Funcs{DeleteFunc: func(_ context.Context, e event.DeleteEvent, _ queue) {
+				r.reporter.deleted(e.Object.(*batch.Job))
+			}}).
+			Watches(&corev1.Pod{}, r.podEvents()).
+			Watches(&scheduling.PodGroup{}, handler.EnqueueRequestsFromMapFunc(requestFor)).
+			Watches(&bus.Command{}, handler.EnqueueRequestsFromMapFunc(requestFor)).
+			WatchesRawSource(tracker.JobSource()).
+			Complete(r),
+	)
+}
+
+func (r *reconciler) podEvents() handler.Funcs {
+	wake := func(ctx context.Context, pod client.Object, q queue) {
+		for _, request := range requestFor(ctx, pod) {
+			q.AddAfter(request, podEventDelay)
+		}
+	}
+	return handler.Funcs{
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) { wake(ctx, e.Object, q) },
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
+			r.witness.observe(e.ObjectNew.(*corev1.Pod))
+			wake(ctx, e.ObjectNew, q)
+		},
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) {
+			r.witness.forget(e.Object.GetUID())
+			wake(ctx, e.Object, q)
+		},
+	}
+}
+
+func requestFor(_ context.Context, object client.Object) []reconcile.Request {
+	name := jobNameOf(object)
+	if name == "" {
+		return nil
+	}
+	return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: object.GetNamespace(), Name: name}}}
+}
+
+// jobNameOf returns the name of the Job that a pod, PodGroup or Command concerns, if any.
+func jobNameOf(object client.Object) string {
+	ref := metav1.GetControllerOfNoCopy(object)
+	if command, ok := object.(*bus.Command); ok {
+		ref = command.Target
+	}
+	switch {
+	case ref != nil && ref.Kind == "Job" && ref.APIVersion == batch.GroupVersion().String():
+		return ref.Name
+	case !controllerutil.ContainsFinalizer(object, basalt.TrackingFinalizer):
+		return ""
+	case object.GetLabels()[vcbatch.JobNameKey] != "":
+		// It was orphaned, and some reconcile has to take the finalizer off.
+		return object.GetLabels()[vcbatch.JobNameKey]
+	}
+	return object.GetName()
+}
