@@ -46,6 +46,7 @@ services:
       NATS_ADMISSION_PASSWORD: dev-admission
       NATS_CONTROLLER_PASSWORD: dev-controller
       NATS_EVENTWATCH_PASSWORD: dev-eventwatch
+      NATS_LISTENER_PASSWORD: dev-listener
       NATS_SCHEDULER_PASSWORD: dev-scheduler
       NATS_SUBSCRIBER_PASSWORD: dev-subscriber
       NATS_SINK_SUBJECTS: "[]"

@@ -27,7 +27,7 @@ type bus struct {
 
 func startBus(t *testing.T) bus {
 	t.Helper()
-	for _, user := range append(deploy.Services(), "admin", "subscriber") {
+	for _, user := range append(deploy.Services(), "admin", "listener", "subscriber") {
 		t.Setenv("NATS_"+strings.ToUpper(user)+"_PASSWORD", "secret-"+user)
 	}
 	t.Setenv("NATS_SINK_SUBJECTS", "[]")
@@ -138,9 +138,10 @@ func TestEachUserPublishesOnlyItsOwnSubjects(t *testing.T) {
 		"$JS.API.STREAM.MSG.DELETE.BASALT_EVENTS": nil,
 		"$JS.API.CONSUMER.NAMES.BASALT_SIGNALS":   nil,
 		"$JS.API.CONSUMER.LIST.BASALT_SIGNALS":    nil,
+		"$JS.API.CONSUMER.CREATE.BASALT_EVENTS.a": {"eventwatch", "subscriber"},
 		"_INBOX_controller.a":                     nil,
 	} {
-		for _, user := range append(deploy.Services(), "subscriber") {
+		for _, user := range append(deploy.Services(), "listener", "subscriber") {
 			if got, want := b.mayPublish(user, subject), slices.Contains(publishers, user); got != want {
 				t.Errorf("%s may publish to %s: %t, want %t", user, subject, got, want)
 			}
@@ -163,7 +164,7 @@ func TestEveryReaderHearsEverySignal(t *testing.T) {
 	for _, ids := range readers {
 		b.expect(ids, "stored")
 	}
-	plain := b.client("subscriber").JetStream().Conn()
+	plain := b.client("listener").JetStream().Conn()
 	subscription, err := plain.SubscribeSync("basalt.v1.>")
 	must(t, err)
 	must(t, plain.Flush())
@@ -210,25 +211,37 @@ func TestSubscriberSeesNothingOfTheControllersTraffic(t *testing.T) {
 	}
 }
 
-func TestSubscriberCannotHaveTheServerPublishASignal(t *testing.T) {
+func TestSubscriberCannotHaveAReplyPublishedAsASignal(t *testing.T) {
+	b := startBus(t)
+	eventwatch := b.client("eventwatch")
+	must(t, eventwatch.EnsureStreams(b.ctx))
+	subject, subscriber := signal("").Subject(), b.client("subscriber").JetStream()
+	replies, err := subscriber.Conn().SubscribeSync(subject)
+	must(t, err)
+	must(t, subscriber.Conn().PublishRequest("$JS.API.STREAM.INFO."+events.SignalStream, subject, nil))
+	_, err = replies.NextMsgWithContext(b.ctx)
+	must(t, err)
+
+	ack, err := eventwatch.JetStream().Publish(b.ctx, subject, nil)
+	must(t, err)
+	if ack.Sequence != 1 {
+		t.Errorf("eventwatch's signal is number %d in the stream, want the first", ack.Sequence)
+	}
+}
+
+// NATS has no permission that limits where a push consumer delivers. It can only repeat stored events.
+func TestAnEventPushedToASignalSubjectIsNotASignal(t *testing.T) {
 	b := startBus(t)
 	job := events.Event{ID: "job", Source: "/basalt/controller", Time: time.Now(), Verb: events.Created, Data: &events.Job{}}
 	must(t, b.client("controller").Publish(b.ctx, job))
-	controller := b.follow("controller", events.Filter{Noun: events.NounSignal})
-
 	subject, subscriber := signal("").Subject(), b.client("subscriber").JetStream()
-	_, err := subscriber.CreateConsumer(b.ctx, events.LifecycleStream, jetstream.ConsumerConfig{Durable: "pull"})
+	pushed, err := subscriber.Conn().SubscribeSync(subject)
 	must(t, err)
-	must(t, subscriber.Conn().PublishRequest("$JS.API.STREAM.INFO."+events.SignalStream, subject, nil))
-	must(t, subscriber.Conn().PublishRequest("$JS.API.CONSUMER.MSG.NEXT."+events.LifecycleStream+".pull", subject, nil))
 	_, err = subscriber.CreatePushConsumer(b.ctx, events.LifecycleStream, jetstream.ConsumerConfig{Durable: "push", DeliverSubject: subject})
+	must(t, err)
+	_, err = pushed.NextMsgWithContext(b.ctx)
 	must(t, err)
 
 	must(t, b.client("eventwatch").Publish(b.ctx, signal("genuine")))
-	b.expect(controller, "genuine")
-	stream, err := subscriber.Stream(b.ctx, events.SignalStream)
-	must(t, err)
-	if count := stream.CachedInfo().State.Msgs; count != 1 {
-		t.Errorf("the signal stream holds %d messages, want only the genuine one", count)
-	}
+	b.expect(b.follow("controller", events.Filter{Noun: events.NounSignal}, events.WithHeartbeats()), "genuine")
 }

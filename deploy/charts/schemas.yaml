@@ -70,6 +70,7 @@ charts:
       <<: *service
       crds: *crds
       url: {type: string, pattern: "^(https://[^/]+)?$"}
+      webhookFrom: *objects
       certManager:
         <<: *closed
         properties: {enabled: *boolean, issuerRef: *stringMap}

@@ -2,6 +2,8 @@
 crds: own
 # Where the API server reaches an admission service that runs outside the cluster, as https://host:port.
 url: ""
+# With global.networkPolicy, where the API server calls from, as [{ipBlock: {cidr: ...}}]. Empty allows anyone.
+webhookFrom: []
 # Have cert-manager issue the serving certificate. By default the service issues and rotates its own.
 certManager:
   enabled: false

@@ -41,8 +41,10 @@ spec:
     - ports: [{port: http}]
       from: {{- prepend $root.Values.global.networkPolicy.metricsFrom (dict "podSelector" dict) | toYaml | nindent 8 }}
     {{- if .webhook }}
-    # No selector can name the API server.
     - ports: [{port: webhook}]
+      {{- with $root.Values.webhookFrom }}
+      from: {{- toYaml . | nindent 8 }}
+      {{- end }}
     {{- end }}
 {{- end }}
 {{- end }}
