@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 
+	"github.com/basalt-sh/basalt/internal/cronspec"
 	"github.com/basalt-sh/basalt/internal/jobspec"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 )
@@ -44,9 +45,9 @@ func decide(cron *batch.CronJob, jobs []*batch.Job, now time.Time) decision {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
 	d := decision{status: observe(cron.Status, jobs), prune: beyondHistory(cron.Spec, jobs)}
-	schedule, err := parseSchedule(cron.Spec)
-	if err != nil {
-		return d.because(reasonInvalidSchedule, "%v", err)
+	schedule, invalid := cronspec.Schedule(cron.Spec)
+	if len(invalid) > 0 {
+		return d.because(reasonInvalidSchedule, "%v", invalid.ToAggregate())
 	}
 	if ptr.Deref(cron.Spec.Suspend, false) {
 		return d.because(reasonSuspended, "no Job is made while spec.suspend is true")

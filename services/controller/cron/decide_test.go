@@ -11,6 +11,7 @@ import (
 	"pgregory.net/rapid"
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 
+	"github.com/basalt-sh/basalt/internal/cronspec"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 )
@@ -122,12 +123,12 @@ func TestHistoryKeepsTheNewestAndWaitsForEvents(t *testing.T) {
 
 func TestLatestRunAgreesWithSteppingThroughTheSchedule(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		schedule, err := parseSchedule(vcbatch.CronJobSpec{
+		schedule, invalid := cronspec.Schedule(vcbatch.CronJobSpec{
 			Schedule: rapid.SampledFrom([]string{"*/7 * * * *", "30 2 * * *", "0,1 1-3 * * 0", "@weekly", "@every 90m"}).Draw(t, "schedule"),
 			TimeZone: ptr.To(rapid.SampledFrom([]string{"UTC", "America/New_York", "Asia/Kathmandu"}).Draw(t, "zone")),
 		})
-		if err != nil {
-			t.Fatal(err)
+		if len(invalid) > 0 {
+			t.Fatal(invalid)
 		}
 		after := at("0h").Add(time.Duration(rapid.IntRange(0, 200_000).Draw(t, "after")) * time.Second)
 		now := after.Add(time.Duration(rapid.IntRange(0, 900_000_000).Draw(t, "gap")) * time.Millisecond)

@@ -9,6 +9,7 @@ import (
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 	vcflow "volcano.sh/apis/pkg/apis/flow/v1alpha1"
 
+	"github.com/basalt-sh/basalt/internal/flowspec"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 	flowapi "github.com/basalt-sh/basalt/pkg/apis/flow/v1alpha1"
 	"github.com/basalt-sh/basalt/services/controller/reconciling"
@@ -43,7 +44,7 @@ func finished(phase vcflow.Phase) bool {
 
 // decide works out the next status of a flow and the steps to start.
 func decide(f facts) decision {
-	g, invalid := newGraph(f.flow.Spec.Flows)
+	g := newGraph(f.flow.Spec.Flows)
 	steps := observeAll(f, g)
 	// Steps that were taken out of the spec come last, and no longer count.
 	current := steps[:len(g)]
@@ -51,11 +52,12 @@ func decide(f facts) decision {
 	d := decision{status: flowapi.JobFlowStatus{Steps: steps, Outbox: f.flow.Status.Outbox}}
 	d.status.JobFlowStatus = volcanoStatus(f, steps)
 	d.status.State.Phase = nextPhase(f, current)
-	switch {
+	switch invalid := flowspec.CheckGraph(f.flow.Spec.Flows); {
 	case finished(d.status.State.Phase):
 		d.status.Reason, d.status.Message = conclude(f.flow.Status, d.status.State.Phase, current)
-	case invalid != nil:
-		d.status.Reason, d.status.Message = reasonInvalidSpec, invalid.Error()
+	case len(invalid) > 0:
+		// Admission would have refused this, had it been there.
+		d.status.Reason, d.status.Message = reasonInvalidSpec, invalid[0].Error()
 	default:
 		d.start = advance(current, g, f.obstacles)
 		d.status.Reason, d.status.Message = progress(current)

@@ -186,9 +186,9 @@ func TestInvalidGraphStartsNothingAndSaysWhy(t *testing.T) {
 	for graph, want := range map[string]string{
 		"a:b b:a c:b d:c e": "a -> b -> a",
 		"a:a":               "a -> a",
-		"a b:z":             `spec.flows[1].dependsOn.targets: "z" is not a step`,
-		"a a":               `spec.flows[1].name: "a" is repeated`,
-		"":                  "there are no steps",
+		"a b:z":             `spec.flows[1].dependsOn.targets[0]: Invalid value: "z"`,
+		"a a":               `spec.flows[1].name: Duplicate value`,
+		"":                  "add at least one step",
 	} {
 		f := newFacts(graph)
 		expect(t, "started", f.pass(), nil)

@@ -74,7 +74,7 @@ func TestCrashesAndTTLsChangeNeitherTheOutcomeNorTheRuns(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := &world{facts: newFacts(drawGraph(t)), ran: map[string]vcbatch.JobPhase{}}
 		steps := w.flow.Spec.Flows
-		w.graph, _ = newGraph(steps)
+		w.graph = newGraph(steps)
 		w.failing = fmt.Sprint("s", rapid.IntRange(0, 2*len(steps)).Draw(t, "failing"))
 		for range rapid.IntRange(0, 40).Draw(t, "rounds") {
 			w.reconcile(t, rapid.IntRange(0, 3).Draw(t, "writes"))

@@ -10,6 +10,7 @@ import (
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 	vcflow "volcano.sh/apis/pkg/apis/flow/v1alpha1"
 
+	"github.com/basalt-sh/basalt/internal/flowspec"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 	flowapi "github.com/basalt-sh/basalt/pkg/apis/flow/v1alpha1"
@@ -30,7 +31,7 @@ const (
 )
 
 func jobName(flow *flowapi.JobFlow, step string) string {
-	return flow.Name + "-" + step
+	return flowspec.JobName(flow.Name, step)
 }
 
 func ended(step flowapi.StepStatus) bool {
