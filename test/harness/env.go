@@ -64,6 +64,7 @@ func (s *Sandbox) NewEnv(t testing.TB) *Env {
 	e.Must(e.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: e.Namespace}}))
 	t.Cleanup(e.cleanUp)
 	e.Await(&corev1.ServiceAccount{ObjectMeta: e.Meta("default")}, "to exist", func() bool { return true })
+	e.Await(&corev1.ConfigMap{ObjectMeta: e.Meta("kube-root-ca.crt")}, "to exist", func() bool { return true })
 	return e
 }
 

@@ -13,6 +13,9 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/basalt-sh/basalt/deploy"
 	"github.com/basalt-sh/basalt/internal/sandbox/layout"
@@ -84,10 +87,15 @@ func (p Process) Start() {
 }
 
 // Crash ends the process with SIGKILL and waits until the sandbox has restarted it.
+// Unlike Kill and Start, it spares the new process the wait for the old one's Lease.
 func (p Process) Crash() {
 	p.env.T.Helper()
-	p.end(syscall.SIGKILL)
-	p.AwaitReady()
+	p.Kill()
+	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: layout.Namespace, Name: "basalt-" + p.name}}
+	if slices.Contains(deploy.Services(), p.name) {
+		p.env.Must(client.IgnoreNotFound(p.env.Client.Delete(p.env.Ctx, lease)))
+	}
+	p.Start()
 }
 
 // Restart ends the process with SIGTERM and waits until it is ready again, with these extra arguments.

@@ -13,7 +13,6 @@ import (
 
 // The processes of a sandbox, beside Basalt's four services.
 const (
-	Sandbox           = "sandbox"
 	Etcd              = "etcd"
 	APIServer         = "kube-apiserver"
 	ControllerManager = "kube-controller-manager"
@@ -52,6 +51,9 @@ func (d Dir) AuditLog() string { return d.Log("audit") }
 
 // PIDFile holds a process's id while it runs.
 func (d Dir) PIDFile(process string) string { return d.Path("pids", process) }
+
+// SandboxPIDFile holds the id of the process that supervises the others.
+func (d Dir) SandboxPIDFile() string { return d.Path("sandbox.pid") }
 
 // HTTPFile holds the host:port of a service's health, readiness and metrics.
 func (d Dir) HTTPFile(service string) string { return d.Path("http", service) }

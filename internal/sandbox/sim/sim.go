@@ -38,6 +38,9 @@ const Stuck = "sim.basalt.sh/stuck"
 // Down set to "true" on a node makes it unreachable: it is not Ready, and nothing happens to its pods.
 const Down = "sim.basalt.sh/down"
 
+// Quiet set to "true" on a node leaves out its pods' Normal Events, which are most of what a benchmark would write.
+const Quiet = "sim.basalt.sh/quiet"
+
 // Image hosts that misbehave. Any other image is pulled at once.
 const (
 	// MissingHost has no images.
@@ -60,6 +63,9 @@ const (
 	Provisioner    = "sim.basalt.sh/provisioner"
 	DelayParameter = "delay"
 )
+
+// TopologyParameter names a node label. A volume made for a pod's node can then be used only where that label has the same value.
+const TopologyParameter = "topologyKey"
 
 // GPU is the extended resource of the default nodes.
 const GPU corev1.ResourceName = "nvidia.com/gpu"

@@ -1,0 +1,128 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
+
+	"github.com/basalt-sh/basalt/deploy"
+	"github.com/basalt-sh/basalt/internal/sandbox/layout"
+	"github.com/basalt-sh/basalt/internal/sandbox/supervisor"
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
+	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
+)
+
+const serviceGrace = 4 * time.Second
+
+// sibling returns the path of one of Basalt's programs, which live in one folder.
+func (s *Sandbox) sibling(name string) string { return filepath.Join(filepath.Dir(s.executable), name) }
+
+func (s *Sandbox) checkPrograms() error {
+	var errs []error
+	for _, service := range s.options.Services {
+		if _, err := exec.LookPath(s.sibling("basalt-" + service)); err != nil {
+			errs = append(errs, fmt.Errorf("there is no program %s: run make build, or go install github.com/basalt-sh/basalt/cmd/...@latest, or leave %s out of --services",
+				s.sibling("basalt-"+service), service))
+		}
+	}
+	for _, name := range []string{layout.APIServer, layout.ControllerManager, layout.KubeScheduler} {
+		if _, err := exec.LookPath(s.child(name).Command[0]); err != nil {
+			errs = append(errs, fmt.Errorf("--kube-bin-dir: %w", err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (s *Sandbox) httpAddress(service string) string {
+	return s.state.address(firstServiceSlot + slot(slices.Index(deploy.Services(), service)))
+}
+
+func (s *Sandbox) startServices() error {
+	for _, service := range s.options.Services {
+		spec := supervisor.Spec{Name: service, Grace: serviceGrace, Command: []string{
+			s.sibling("basalt-" + service), "--kubeconfig=" + s.Dir.Kubeconfig(service), "--http-addr=" + s.httpAddress(service), "--namespace=" + layout.Namespace,
+		}}
+		if s.options.NATS {
+			spec.Env = []string{"BASALT_NATS_URL=" + s.NATSURL}
+		}
+		if service == "admission" {
+			spec.Command = append(spec.Command, "--webhook-addr="+s.state.address(webhookSlot))
+		}
+		if err := layout.WriteFile(s.Dir.HTTPFile(service), []byte(s.httpAddress(service)+"\n")); err != nil {
+			return err
+		}
+		if err := s.supervisor.Start(spec); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Sandbox) servicesReady(ctx context.Context) error {
+	for _, service := range s.options.Services {
+		if err := getOK(ctx, "http://"+s.httpAddress(service)+"/readyz"); err != nil {
+			return fmt.Errorf("%s: %w; see %s", service, err, s.Dir.Log(service))
+		}
+	}
+	return nil
+}
+
+func getOK(ctx context.Context, url string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s", response.Status, body)
+	}
+	return err
+}
+
+// takesJobs checks all that the first Job in the default namespace needs.
+func (s *Sandbox) takesJobs(ctx context.Context) error {
+	inDefault := func(name string) client.ObjectKey {
+		return client.ObjectKey{Namespace: metav1.NamespaceDefault, Name: name}
+	}
+	if err := s.Client.Get(ctx, inDefault("default"), &corev1.ServiceAccount{}); err != nil {
+		return err
+	}
+	if err := s.Client.Get(ctx, inDefault("kube-root-ca.crt"), &corev1.ConfigMap{}); err != nil {
+		return err
+	}
+	if s.options.runs("scheduler") {
+		if err := s.Client.Get(ctx, client.ObjectKey{Name: "default"}, &scheduling.Queue{}); err != nil {
+			return err
+		}
+	}
+	if !s.options.runs("admission") {
+		return nil
+	}
+	probe := &batch.Job{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, GenerateName: "probe-"}}
+	probe.Spec.Tasks = []vcbatch.TaskSpec{{Name: "probe", Replicas: 1, Template: corev1.PodTemplateSpec{
+		Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "probe", Image: "probe"}}},
+	}}}
+	// A refusal, say for a closed queue, also shows that the API server reaches the webhooks.
+	err := s.Client.Create(ctx, probe, client.DryRunAll)
+	if apierrors.IsInvalid(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) {
+		return nil
+	}
+	return err
+}
