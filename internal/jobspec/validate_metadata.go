@@ -61,7 +61,7 @@ func basaltKeys(values map[string]string) []string {
 func WarnOfIgnoredAnnotations(report *review.Report, annotations map[string]string, path *field.Path) {
 	for _, key := range []string{
 		vcscheduling.JobWaitingTime, vcscheduling.RevocableZone, vcscheduling.JDBMinAvailable, vcscheduling.JDBMaxUnavailable,
-		"volcano.sh/task-priority", "volcano.sh/task-topology-affinity", "volcano.sh/task-topology-anti-affinity", "volcano.sh/task-topology-task-order",
+		"volcano.sh/task-topology-affinity", "volcano.sh/task-topology-anti-affinity", "volcano.sh/task-topology-task-order",
 	} {
 		if _, set := annotations[key]; set {
 			report.Warn(path.Key(key), "is ignored: Basalt's scheduler does not read it")

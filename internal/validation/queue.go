@@ -21,12 +21,22 @@ import (
 
 const rootQueue = "root"
 
+// The annotations of Volcano's older way of writing a tree.
+const (
+	placeKey   = vcscheduling.KubeHierarchyAnnotationKey
+	weightsKey = vcscheduling.KubeHierarchyWeightAnnotationKey
+)
+
 // DefaultQueue fills in what a Queue leaves out. It is idempotent.
 func DefaultQueue(queue *scheduling.Queue) {
 	queue.Spec.Weight = cmp.Or(queue.Spec.Weight, 1)
 	queue.Spec.Parent = parentOf(queue)
 	if queue.Spec.Reclaimable == nil {
 		queue.Spec.Reclaimable = new(true)
+	}
+	place, weights := queue.Annotations[placeKey], queue.Annotations[weightsKey]
+	if top, _, _ := strings.Cut(place, "/"); place != "" && weights != "" && top != rootQueue {
+		queue.Annotations[placeKey], queue.Annotations[weightsKey] = rootQueue+"/"+place, "1/"+weights
 	}
 }
 
@@ -100,15 +110,12 @@ func checkIgnoredQueueFields(report *review.Report, spec *vcscheduling.QueueSpec
 	}
 }
 
-// checkHierarchyAnnotations checks Volcano's older way of writing a tree, in which the leading "root/" is optional.
 func checkHierarchyAnnotations(report *review.Report, queue *scheduling.Queue, queues Queues) {
-	const placeKey, weightsKey = vcscheduling.KubeHierarchyAnnotationKey, vcscheduling.KubeHierarchyWeightAnnotationKey
 	place, weights := queue.Annotations[placeKey], queue.Annotations[weightsKey]
 	if place == "" && weights == "" {
 		return
 	}
 	path := field.NewPath("metadata", "annotations")
-	report.Warn(path.Key(placeKey), "is ignored, as are its weights; write the tree with spec.parent and spec.weight")
 	if place == "" || strings.Count(place, "/") != strings.Count(weights, "/") {
 		report.Invalid(path.Key(weightsKey), weights, "needs one weight for each part of %q", place)
 	}
