@@ -53,7 +53,7 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	klog.SetLogger(logr.Discard())
 	ctrllog.SetLogger(logr.Discard())
 
-	a := &app{stdin: stdin, input: stdin, out: terminal.NewPrinter(stdout), errOut: terminal.NewPrinter(stderr)}
+	a := &app{stdin: stdin, input: interruptible{ctx, stdin}, out: terminal.NewPrinter(stdout), errOut: terminal.NewPrinter(stderr)}
 	root := a.rootCommand()
 	program, args := filepath.Base(args[0]), args[1:]
 	if strings.HasPrefix(program, "kubectl") {
@@ -109,11 +109,15 @@ func (a *app) rootCommand() *cobra.Command {
 			root.AddCommand(command)
 		}
 	}
-	group("Check", a.classifyCommand())
+	group("Run", a.submitCommand(), a.runCommand(), a.waitCommand())
+	group("Inspect", a.explainCommand(), a.getCommand(), a.logsCommand(), a.watchCommand())
+	group("Control", a.suspendCommand(), a.resumeCommand(), a.terminateCommand(), a.deleteCommand(), a.queueCommand())
+	group("Check", a.lintCommand(), a.classifyCommand(), a.doctorCommand())
 	root.AddCommand(&cobra.Command{
 		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 		Run: func(*cobra.Command, []string) { a.out.Linef("basalt version %s", root.Version) },
 	})
+	a.completeKubeFlags(root)
 	return root
 }
 

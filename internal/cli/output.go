@@ -5,10 +5,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/basalt-sh/basalt/internal/cli/terminal"
+	"github.com/basalt-sh/basalt/internal/explain"
 )
 
 // formatValue is the value of --output.
@@ -48,3 +51,49 @@ func completeFlag(command *cobra.Command, flag string, complete cobra.Completion
 
 // cell fills an empty cell, so that awk counts a table's columns rightly.
 func cell(text string) terminal.Span { return terminal.Text(cmp.Or(text, "-")) }
+
+func allNamespacesFlag(command *cobra.Command) *bool {
+	return command.Flags().BoolP("all-namespaces", "A", false, "look in every namespace")
+}
+
+// joinSet joins the parts that are not empty.
+func joinSet(separator string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
+}
+
+// clock gives a local time, with the date unless it is today's.
+func clock(t, now time.Time) string {
+	if t.Local().Format(time.DateOnly) == now.Local().Format(time.DateOnly) {
+		return t.Local().Format(time.TimeOnly)
+	}
+	return t.Local().Format(time.DateTime)
+}
+
+// moment gives a time and how far off it is, as in "09:30:00 (in 4m10s)".
+func moment(t, now time.Time) string {
+	if t.After(now) {
+		return fmt.Sprintf("%s (in %s)", clock(t, now), duration.HumanDuration(t.Sub(now)))
+	}
+	return fmt.Sprintf("%s (%s ago)", clock(t, now), duration.HumanDuration(now.Sub(t)))
+}
+
+func toneStyle(tone explain.Tone) terminal.Style {
+	switch tone {
+	case explain.Done:
+		return terminal.Green
+	case explain.Active:
+		return terminal.Blue
+	case explain.Troubled:
+		return terminal.Yellow
+	case explain.Failed:
+		return terminal.Red
+	}
+	return terminal.Plain
+}
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

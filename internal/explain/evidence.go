@@ -1,0 +1,142 @@
+package explain
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
+
+	"github.com/basalt-sh/basalt/internal/diagnosis"
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
+	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
+	"github.com/basalt-sh/basalt/pkg/events"
+)
+
+// Evidence is what lies around an object. Any of it may be missing.
+type Evidence struct {
+	Pods []corev1.Pod
+	// Events are those of a few of the pods, of their claims and of their owners.
+	Events []corev1.Event
+	// Claims are those pods' claims by name. A nil value is one that does not exist.
+	Claims map[string]*corev1.PersistentVolumeClaim
+	Group  *scheduling.PodGroup
+	Queue  *scheduling.Queue
+	// Incidents are the open ones of the Volcano Job that owns the pods.
+	Incidents []basalt.Incident
+}
+
+func (v Evidence) groupWait() *vcscheduling.PodGroupCondition { return unschedulable(v.Group) }
+
+// claimNews quotes the latest Event of each claim that is not bound.
+func (v Evidence) claimNews() []string {
+	const most = 2
+	var news []string
+	for _, name := range slices.Sorted(maps.Keys(v.Claims)) {
+		claim := v.Claims[name]
+		if claim == nil || claim.Status.Phase == corev1.ClaimBound {
+			continue
+		}
+		own := slices.DeleteFunc(slices.Clone(v.Events), func(event corev1.Event) bool { return event.InvolvedObject.UID != claim.UID })
+		if len(own) > 0 {
+			latest := slices.MaxFunc(own, byLastSeen)
+			news = append(news, fmt.Sprintf("Claim %s: %s: %s", name, latest.Reason, clip(latest.Message)))
+		}
+	}
+	return news[:min(len(news), most)]
+}
+
+// workloadFindings explains anything but a Volcano Job: its incidents, its gang's wait, and what else its pods show.
+func (v Evidence) workloadFindings() []Finding {
+	var findings []Finding
+	for _, incident := range slices.SortedStableFunc(slices.Values(v.Incidents), byUrgency) {
+		findings = append(findings, incidentFinding(incident))
+	}
+	fromPods := v.podFindings()
+	findings = append(findings, v.announcedIncidents(fromPods)...)
+	if wait := v.groupWait(); wait != nil && !has(findings, wait.Reason) {
+		findings = append(findings, gangFinding(wait))
+	}
+	for _, f := range fromPods {
+		covered := slices.ContainsFunc(findings, func(known Finding) bool { return family(known.Cause) == family(f.Cause) })
+		unplaced := family(f.Cause) == "capacity" || family(f.Cause) == "scheduling"
+		if covered || v.groupWait() != nil && unplaced {
+			continue
+		}
+		if f.Tone == Troubled {
+			f.Next = "No incident is open for this, so Basalt will not act on it"
+		}
+		findings = append(findings, f)
+	}
+	return findings
+}
+
+// announcedIncidents reads the incidents of a workload with no status of Basalt's from its Events.
+// Events are never withdrawn, so one counts only while a pod still shows that kind of trouble.
+func (v Evidence) announcedIncidents(fromPods []Finding) []Finding {
+	latest := map[string]Finding{}
+	for _, event := range slices.SortedStableFunc(slices.Values(v.Events), byLastSeen) {
+		var incident basalt.Incident
+		if json.Unmarshal([]byte(event.Annotations[incidentAnnotation]), &incident) != nil {
+			continue
+		}
+		f := incidentFinding(incident)
+		switch event.Reason {
+		case "IncidentResolved":
+			delete(latest, f.Cause)
+			continue
+		case "IncidentExpired":
+			f.Next = "The deadline has passed, and Basalt announced incident.expired"
+		default:
+			if !f.Deadline.IsZero() && (event.InvolvedObject.APIVersion != "batch/v1" || event.InvolvedObject.Kind != "Job") {
+				f.Next = "Basalt does not end this kind of workload. Unless this clears, it will announce incident.expired"
+			}
+		}
+		latest[f.Cause] = f
+	}
+	var findings []Finding
+	for _, cause := range slices.Sorted(maps.Keys(latest)) {
+		if slices.ContainsFunc(fromPods, func(f Finding) bool { return family(f.Cause) == family(cause) }) {
+			findings = append(findings, latest[cause])
+		}
+	}
+	return findings
+}
+
+const incidentAnnotation = "basalt.sh/incident"
+
+// refusal returns the latest complaint of an owner that has failed to make pods.
+func (v Evidence) refusal() (Finding, bool) {
+	for _, event := range slices.Backward(slices.SortedStableFunc(slices.Values(v.Events), byLastSeen)) {
+		kind := event.InvolvedObject.Kind
+		if kind == "Pod" || kind == "PersistentVolumeClaim" || event.Annotations[incidentAnnotation] != "" {
+			continue
+		}
+		found := diagnosis.Classify(diagnosis.FromEvent(&event))
+		if found.Cause == diagnosis.ProgressScheduled {
+			break
+		}
+		if event.Type == corev1.EventTypeWarning && found.Class != events.Benign {
+			f := finding(string(found.Cause), fmt.Sprintf("%s %s: %s: %s", kind, event.InvolvedObject.Name, event.Reason, clip(event.Message)), Troubled)
+			f.Since = event.CreationTimestamp.Time
+			return f, true
+		}
+	}
+	return Finding{}, false
+}
+
+func lastSeen(event *corev1.Event) time.Time {
+	if event.Series != nil {
+		return event.Series.LastObservedTime.Time
+	}
+	return cmp.Or(event.EventTime.Time, event.LastTimestamp.Time, event.CreationTimestamp.Time)
+}
+
+func byLastSeen(a, b corev1.Event) int {
+	// Times are in whole seconds; a longer or greater version is a later write.
+	return cmp.Or(lastSeen(&a).Compare(lastSeen(&b)), cmp.Compare(len(a.ResourceVersion), len(b.ResourceVersion)), cmp.Compare(a.ResourceVersion, b.ResourceVersion))
+}

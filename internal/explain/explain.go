@@ -1,0 +1,134 @@
+// Package explain answers "why is this not running?" from the Kubernetes API alone.
+// Object gathers the evidence; all else is a pure function of it. The command line and the page show the same Explanation.
+package explain
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Tone says at a glance how something is doing.
+type Tone string
+
+// The tones.
+const (
+	// Waiting is an ordinary wait, such as for a turn in the queue.
+	Waiting Tone = "waiting"
+	Active  Tone = "active"
+	// Troubled needs a cause to clear, or someone to act.
+	Troubled Tone = "troubled"
+	Done     Tone = "done"
+	Failed   Tone = "failed"
+	// Idle was stopped or skipped on purpose.
+	Idle Tone = "idle"
+)
+
+// Explanation is all that there is to say about one object.
+type Explanation struct {
+	Kind      string    `json:"kind"`
+	Namespace string    `json:"namespace,omitempty"`
+	Name      string    `json:"name"`
+	Phase     string    `json:"phase"`
+	Tone      Tone      `json:"tone"`
+	Since     time.Time `json:"since,omitzero"`
+	Facts     []Fact    `json:"facts,omitempty"`
+	// Findings are what it waits for or why it ended, the most pressing first.
+	Findings []Finding `json:"findings,omitempty"`
+	// Parts are a job's past attempts, a flow's steps or a queue's waiting gangs, as PartsTitle says.
+	PartsTitle string `json:"partsTitle,omitempty"`
+	Parts      []Part `json:"parts,omitempty"`
+	// Gaps name the evidence that could not be read.
+	Gaps []string `json:"gaps,omitempty"`
+}
+
+// Fact is one line of context.
+type Fact struct {
+	Label string `json:"label"`
+	Value string `json:"value"`
+}
+
+// Finding is one reason, and what comes of it.
+type Finding struct {
+	// Cause is a cause slug, or else the reason that the controller or the scheduler gave.
+	Cause   string `json:"cause"`
+	Class   string `json:"class,omitempty"`
+	Meaning string `json:"meaning,omitempty"`
+	Tone    Tone   `json:"tone"`
+	// About names the step that it concerns.
+	About    string    `json:"about,omitempty"`
+	Pods     int32     `json:"pods,omitempty"`
+	Evidence []string  `json:"evidence,omitempty"`
+	Since    time.Time `json:"since,omitzero"`
+	// Next is what Basalt will do, at Deadline if there is one.
+	Next     string    `json:"next,omitempty"`
+	Deadline time.Time `json:"deadline,omitzero"`
+	Rule     string    `json:"rule,omitempty"`
+	Mend     string    `json:"mend,omitempty"`
+}
+
+// Part is one row of an Explanation's table.
+type Part struct {
+	Name   string `json:"name"`
+	State  string `json:"state"`
+	Tone   Tone   `json:"tone"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// maxParts keeps an explanation to one screen.
+const maxParts = 8
+
+func about(kind string, object metav1.Object) Explanation {
+	return Explanation{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName(), Since: object.GetCreationTimestamp().Time}
+}
+
+func (e *Explanation) addFact(label string, parts ...string) {
+	if value := join(", ", parts...); value != "" {
+		e.Facts = append(e.Facts, Fact{label, value})
+	}
+}
+
+// setParts keeps the first parts and counts the rest.
+func (e *Explanation) setParts(title string, parts []Part) {
+	if len(parts) > maxParts {
+		parts = append(parts[:maxParts-1], Part{Name: fmt.Sprintf("and %d more", len(parts)-maxParts+1), Tone: Idle})
+	}
+	if len(parts) > 0 {
+		e.PartsTitle, e.Parts = title, parts
+	}
+}
+
+func join(separator string, parts ...string) string {
+	var set []string
+	for _, part := range parts {
+		if part != "" {
+			set = append(set, part)
+		}
+	}
+	return strings.Join(set, separator)
+}
+
+// count gives "3 running", or nothing for none.
+func count[N int | int32](n N, what string) string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprintf("%d %s", n, what)
+}
+
+// command spells out a basalt command for an object.
+func command(verb, kind string, object metav1.Object) string {
+	if object.GetNamespace() == "" {
+		return fmt.Sprintf("`basalt %s %s%s`", verb, kind, object.GetName())
+	}
+	return fmt.Sprintf("`basalt %s %s%s -n %s`", verb, kind, object.GetName(), object.GetNamespace())
+}
+
+func timeOf(t *metav1.Time) time.Time {
+	if t == nil {
+		return time.Time{}
+	}
+	return t.Time
+}

@@ -1,0 +1,256 @@
+package explain
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
+	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
+
+	"github.com/basalt-sh/basalt/internal/jobspec"
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
+	flow "github.com/basalt-sh/basalt/pkg/apis/flow/v1alpha1"
+	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
+)
+
+// These bound the requests for one explanation, however large the job.
+const (
+	maxJobPods     = 500
+	maxPodsSampled = 3
+	maxOwnerDepth  = 4
+)
+
+// Object gathers the evidence about any object and explains it. What the user may not read is named in Gaps.
+func Object(ctx context.Context, reader client.Reader, object *unstructured.Unstructured) Explanation {
+	g := &gatherer{reader: reader, namespace: object.GetNamespace(), owners: map[types.UID][]metav1.OwnerReference{}}
+	var e Explanation
+	switch object.GroupVersionKind() {
+	case batch.GroupVersion().WithKind("Job"):
+		e = g.job(ctx, Typed[batch.Job](object))
+	case batch.GroupVersion().WithKind("CronJob"):
+		e = CronJob(Typed[batch.CronJob](object))
+	case flow.GroupVersion().WithKind("JobFlow"):
+		e = g.flow(ctx, Typed[flow.JobFlow](object))
+	case scheduling.GroupVersion().WithKind("Queue"):
+		var groups scheduling.PodGroupList
+		g.note("PodGroups", reader.List(ctx, &groups))
+		e = Queue(Typed[scheduling.Queue](object), groups.Items)
+	case scheduling.GroupVersion().WithKind("PodGroup"):
+		e = g.podGroup(ctx, Typed[scheduling.PodGroup](object))
+	case corev1.SchemeGroupVersion.WithKind("Pod"):
+		pod := Typed[corev1.Pod](object)
+		e = Pod(pod, g.around(ctx, []corev1.Pod{*pod}, groupOf(pod)))
+	default:
+		e = g.owner(ctx, object)
+	}
+	e.Gaps = g.gaps
+	return e
+}
+
+// Typed returns the typed form of an object from the API server. Its schema has been checked there,
+// so at worst a malformed quantity or duration leaves the rest of the spec empty.
+func Typed[T any](object *unstructured.Unstructured) *T {
+	typed := new(T)
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, typed) != nil {
+		_ = runtime.DefaultUnstructuredConverter.FromUnstructured(map[string]any{"metadata": object.Object["metadata"], "status": object.Object["status"]}, typed)
+	}
+	return typed
+}
+
+type gatherer struct {
+	reader    client.Reader
+	namespace string
+	owners    map[types.UID][]metav1.OwnerReference
+	gaps      []string
+}
+
+// note reports whether a read worked. An object or kind that does not exist is no gap.
+func (g *gatherer) note(what string, err error) bool {
+	if err == nil || apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
+		return err == nil
+	}
+	gap := fmt.Sprintf("%s could not be read: %v", what, err)
+	if apierrors.IsForbidden(err) {
+		gap = "you lack permission to read " + what
+	}
+	if !slices.Contains(g.gaps, gap) {
+		g.gaps = append(g.gaps, gap)
+	}
+	return false
+}
+
+func (g *gatherer) get(ctx context.Context, what, name string, into client.Object) bool {
+	return name != "" && g.note(what, g.reader.Get(ctx, client.ObjectKey{Namespace: g.namespace, Name: name}, into))
+}
+
+func (g *gatherer) pods(ctx context.Context, keep func(*corev1.Pod) bool, options ...client.ListOption) []corev1.Pod {
+	var list corev1.PodList
+	g.note("pods", g.reader.List(ctx, &list, append(options, client.InNamespace(g.namespace))...))
+	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool { return !keep(&pod) })
+}
+
+func (g *gatherer) job(ctx context.Context, job *batch.Job) Explanation {
+	var evidence Evidence
+	if !job.Status.Finished() {
+		evidence.Pods = g.pods(ctx, func(pod *corev1.Pod) bool { return metav1.IsControlledBy(pod, job) && pod.DeletionTimestamp == nil },
+			client.MatchingLabels{vcbatch.JobNameKey: job.Name}, client.Limit(maxJobPods),
+			client.MatchingFieldsSelector{Selector: fields.OneTermNotEqualSelector("status.phase", string(corev1.PodSucceeded))})
+		g.addSamples(ctx, &evidence)
+		g.addGroup(ctx, &evidence, jobspec.GroupName(job))
+	}
+	return Job(job, evidence)
+}
+
+func (g *gatherer) flow(ctx context.Context, jobFlow *flow.JobFlow) Explanation {
+	jobs := map[string]Explanation{}
+	for _, step := range PressingSteps(jobFlow) {
+		if job := new(batch.Job); g.get(ctx, "jobs", step.Job, job) && metav1.IsControlledBy(job, jobFlow) {
+			jobs[step.Name] = g.job(ctx, job)
+		}
+	}
+	return Flow(jobFlow, jobs)
+}
+
+func (g *gatherer) podGroup(ctx context.Context, group *scheduling.PodGroup) Explanation {
+	pods := g.pods(ctx, func(pod *corev1.Pod) bool { return groupOf(pod) == group.Name })
+	return PodGroup(group, g.around(ctx, pods, group.Name))
+}
+
+func (g *gatherer) owner(ctx context.Context, owner *unstructured.Unstructured) Explanation {
+	owns := func(object metav1.Object) bool {
+		return slices.ContainsFunc(g.ancestors(ctx, object), func(ref metav1.OwnerReference) bool { return ref.UID == owner.GetUID() })
+	}
+	pods := g.pods(ctx, func(pod *corev1.Pod) bool { return owns(pod) })
+	groupName := ""
+	if len(pods) > 0 {
+		groupName = groupOf(&pods[0])
+	} else {
+		// Some operators make no pod until their group is admitted.
+		var groups scheduling.PodGroupList
+		g.note("PodGroups", g.reader.List(ctx, &groups, client.InNamespace(g.namespace)))
+		if at := slices.IndexFunc(groups.Items, func(group scheduling.PodGroup) bool { return owns(&group) }); at >= 0 {
+			groupName = groups.Items[at].Name
+		}
+	}
+	evidence := g.around(ctx, pods, groupName)
+	g.addEvents(ctx, &evidence, owner.GetUID())
+	if owner.GetKind() == "Deployment" {
+		// It is the ReplicaSet that hears why pods were refused.
+		var sets appsv1.ReplicaSetList
+		g.note("ReplicaSets", g.reader.List(ctx, &sets, client.InNamespace(g.namespace)))
+		for i := range sets.Items {
+			if set := &sets.Items[i]; metav1.IsControlledBy(set, owner) && set.Status.Replicas < ptr.Deref(set.Spec.Replicas, 1) {
+				g.addEvents(ctx, &evidence, set.UID)
+			}
+		}
+	}
+	return Owner(owner, evidence)
+}
+
+// around gathers what concerns the pods of one workload.
+func (g *gatherer) around(ctx context.Context, pods []corev1.Pod, groupName string) Evidence {
+	evidence := Evidence{Pods: pods}
+	g.addSamples(ctx, &evidence)
+	g.addGroup(ctx, &evidence, groupName)
+	if len(pods) == 0 {
+		return evidence
+	}
+	for _, owner := range g.ancestors(ctx, &pods[0]) {
+		if job := new(batch.Job); owner.Kind != "Job" || owner.APIVersion != batch.GroupVersion().String() {
+			g.addEvents(ctx, &evidence, owner.UID)
+		} else if g.get(ctx, "jobs", owner.Name, job) && job.UID == owner.UID {
+			evidence.Incidents = job.Status.Incidents
+		}
+	}
+	return evidence
+}
+
+// ancestors returns an object's owners, their owners, and so on. Each is read at most once.
+func (g *gatherer) ancestors(ctx context.Context, object metav1.Object) []metav1.OwnerReference {
+	all := slices.Clone(object.GetOwnerReferences())
+	for depth, next := 1, 0; depth < maxOwnerDepth; depth++ {
+		generation := all[next:]
+		next = len(all)
+		for _, ref := range generation {
+			if _, read := g.owners[ref.UID]; !read {
+				parent := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: ref.APIVersion, Kind: ref.Kind}}
+				// Other workloads' owners are none of the user's concern, so failing to read one is no gap.
+				_ = g.reader.Get(ctx, client.ObjectKey{Namespace: g.namespace, Name: ref.Name}, parent)
+				g.owners[ref.UID] = parent.OwnerReferences
+			}
+			all = append(all, g.owners[ref.UID]...)
+		}
+	}
+	return all
+}
+
+// addSamples reads the Events and claims of the first few pods that are not well.
+func (g *gatherer) addSamples(ctx context.Context, evidence *Evidence) {
+	evidence.Claims = map[string]*corev1.PersistentVolumeClaim{}
+	sampled := 0
+	for i := range evidence.Pods {
+		pod := &evidence.Pods[i]
+		if healthy(pod) || pod.Status.Phase == corev1.PodFailed || sampled == maxPodsSampled {
+			continue
+		}
+		sampled++
+		g.addEvents(ctx, evidence, pod.UID)
+		for _, volume := range pod.Spec.Volumes {
+			if volume.PersistentVolumeClaim != nil {
+				g.addClaim(ctx, evidence, volume.PersistentVolumeClaim.ClaimName)
+			} else if volume.Ephemeral != nil {
+				g.addClaim(ctx, evidence, pod.Name+"-"+volume.Name)
+			}
+		}
+	}
+}
+
+func (g *gatherer) addClaim(ctx context.Context, evidence *Evidence, name string) {
+	if _, known := evidence.Claims[name]; known {
+		return
+	}
+	claim := new(corev1.PersistentVolumeClaim)
+	err := g.reader.Get(ctx, client.ObjectKey{Namespace: g.namespace, Name: name}, claim)
+	if apierrors.IsNotFound(err) {
+		evidence.Claims[name] = nil
+	} else if g.note("claims", err) {
+		evidence.Claims[name] = claim
+		if claim.Status.Phase != corev1.ClaimBound {
+			g.addEvents(ctx, evidence, claim.UID)
+		}
+	}
+}
+
+func (g *gatherer) addEvents(ctx context.Context, evidence *Evidence, about types.UID) {
+	if slices.ContainsFunc(evidence.Events, func(event corev1.Event) bool { return event.InvolvedObject.UID == about }) {
+		return
+	}
+	var list corev1.EventList
+	g.note("Events", g.reader.List(ctx, &list, client.InNamespace(g.namespace), client.MatchingFields{"involvedObject.uid": string(about)}))
+	evidence.Events = append(evidence.Events, list.Items...)
+}
+
+func (g *gatherer) addGroup(ctx context.Context, evidence *Evidence, name string) {
+	group, queue := new(scheduling.PodGroup), new(scheduling.Queue)
+	if !g.get(ctx, "PodGroups", name, group) {
+		return
+	}
+	evidence.Group = group
+	if g.get(ctx, "queues", group.Spec.Queue, queue) {
+		evidence.Queue = queue
+	}
+}
+
+func groupOf(pod *corev1.Pod) string { return pod.Annotations[vcscheduling.KubeGroupNameAnnotationKey] }

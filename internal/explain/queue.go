@@ -1,0 +1,142 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
+
+	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
+)
+
+// Amount is a quantity for drawing and for reading.
+type Amount struct {
+	Value float64 `json:"value"`
+	Text  string  `json:"text"`
+}
+
+// Usage is how much of one resource a queue uses.
+type Usage struct {
+	Resource string `json:"resource"`
+	Used     Amount `json:"used"`
+	Share    Amount `json:"share"`
+	// Limit is the queue's capability, if it has one.
+	Limit *Amount `json:"limit,omitempty"`
+}
+
+// QueueState returns a queue's state. One with no status is Open.
+func QueueState(queue *scheduling.Queue) string {
+	return string(cmp.Or(queue.Status.State, vcscheduling.QueueStateOpen))
+}
+
+// QueueUsage returns each resource that the queue uses, has a share of or is limited in.
+func QueueUsage(queue *scheduling.Queue) []Usage {
+	all := corev1.ResourceList{}
+	for _, list := range []corev1.ResourceList{queue.Status.Allocated, queue.Status.Share, queue.Spec.Capability} {
+		maps.Copy(all, list)
+	}
+	var usage []Usage
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		u := Usage{Resource: string(name), Used: amount(name, queue.Status.Allocated[name]), Share: amount(name, queue.Status.Share[name])}
+		if limit, limited := queue.Spec.Capability[name]; limited {
+			u.Limit = new(amount(name, limit))
+		}
+		// Every pod takes a slot, which is news only where slots are limited.
+		if u.Limit != nil || name != corev1.ResourcePods && u.Used.Value+u.Share.Value > 0 {
+			usage = append(usage, u)
+		}
+	}
+	return usage
+}
+
+// amount rounds, as a share is an odd fraction of the cluster.
+func amount(name corev1.ResourceName, quantity resource.Quantity) Amount {
+	value := quantity.AsApproximateFloat64()
+	scaled, unit := value, ""
+	if name == corev1.ResourceMemory || strings.Contains(string(name), "storage") || strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) {
+		for _, larger := range []string{"Ki", "Mi", "Gi", "Ti", "Pi"} {
+			if scaled >= 1024 {
+				scaled, unit = scaled/1024, larger
+			}
+		}
+	}
+	text := strings.TrimSuffix(strings.TrimRight(strconv.FormatFloat(scaled, 'f', 2, 64), "0"), ".")
+	return Amount{value, text + unit}
+}
+
+// Resources writes a list as the flags take it: cpu=4,memory=8Gi.
+func Resources(list corev1.ResourceList) string {
+	var parts []string
+	for _, name := range slices.Sorted(maps.Keys(list)) {
+		quantity := list[name]
+		parts = append(parts, string(name)+"="+quantity.String())
+	}
+	return strings.Join(parts, ",")
+}
+
+func queueFact(name string, queue *scheduling.Queue) string {
+	if queue == nil {
+		return name
+	}
+	var using []string
+	for _, u := range QueueUsage(queue) {
+		using = append(using, fmt.Sprintf("%s %s of %s", u.Resource, u.Used.Text, u.Share.Text))
+	}
+	if len(using) == 0 {
+		return fmt.Sprintf("%s (%s)", name, QueueState(queue))
+	}
+	return fmt.Sprintf("%s (%s), using of its share: %s", name, QueueState(queue), strings.Join(using, ", "))
+}
+
+// Queue explains a Queue, given the PodGroups that the user may see.
+func Queue(queue *scheduling.Queue, groups []scheduling.PodGroup) Explanation {
+	e := about("Queue", queue)
+	e.Phase, e.Tone, e.Since = QueueState(queue), Active, time.Time{}
+	e.addFact("Weight", fmt.Sprint(max(queue.Spec.Weight, 1)))
+	e.addFact("Parent", queue.Spec.Parent)
+	e.addFact("Gangs", cmp.Or(join(", ", count(queue.Status.Running+queue.Status.Unknown, "running"), count(queue.Status.Pending+queue.Status.Inqueue, "waiting")), "none"))
+	for _, u := range QueueUsage(queue) {
+		limit := ""
+		if u.Limit != nil {
+			limit = "at most " + u.Limit.Text
+		}
+		e.addFact("Uses", fmt.Sprintf("%s %s of a share of %s", u.Resource, u.Used.Text, u.Share.Text), limit)
+	}
+	if e.Phase != string(vcscheduling.QueueStateOpen) {
+		e.Tone = Idle
+		e.Findings = append(e.Findings, Finding{
+			Cause: e.Phase, Tone: Troubled, Meaning: "The queue takes no new jobs and starts none; running ones go on.",
+			Mend: "Open it, after any closed queue above it, with " + command("queue open", "", queue) + ".",
+		})
+		if queue.Status.Message != "" {
+			e.Findings[0].Evidence = []string{queue.Status.Message}
+		}
+	} else if queue.Status.Reason != "" {
+		e.Findings = append(e.Findings, finding(queue.Status.Reason, queue.Status.Message, Troubled))
+	}
+	groups = slices.DeleteFunc(slices.Clone(groups), func(g scheduling.PodGroup) bool { return g.Spec.Queue != queue.Name || unschedulable(&g) == nil })
+	slices.SortStableFunc(groups, func(a, b scheduling.PodGroup) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	var parts []Part
+	for i := range groups {
+		wait, name := unschedulable(&groups[i]), groups[i].Name
+		if owner := metav1.GetControllerOf(&groups[i]); owner != nil {
+			name = owner.Name
+		}
+		if len(e.Findings) == 0 {
+			f := gangFinding(wait)
+			f.About = "oldest gang, " + groups[i].Namespace + "/" + name
+			e.Findings = append(e.Findings, f)
+		}
+		parts = append(parts, Part{Name: groups[i].Namespace + "/" + name, State: wait.Reason, Tone: Waiting, Detail: wait.Message})
+	}
+	e.setParts("Waiting, oldest first", parts)
+	return e
+}
