@@ -8,6 +8,7 @@ import (
 	"github.com/basalt-sh/basalt/internal/sandbox"
 	"github.com/basalt-sh/basalt/internal/sandbox/layout"
 	"github.com/basalt-sh/basalt/internal/sandbox/linked"
+	"github.com/basalt-sh/basalt/internal/sandbox/realnode"
 	"github.com/basalt-sh/basalt/internal/sandbox/simulator"
 	"github.com/basalt-sh/basalt/internal/sandbox/supervisor"
 )
@@ -22,6 +23,8 @@ func runCommand() *cobra.Command {
 		layout.KubeScheduler:     linked.Scheduler,
 		layout.NATS:              linked.NATS,
 		layout.Simulator:         simulator.Main,
+		layout.RealNode:          realnode.Main,
+		realnode.InitName:        realnode.Init,
 		sandbox.Reaper:           reap,
 	} {
 		command.AddCommand(&cobra.Command{
@@ -37,6 +40,7 @@ func reap(args []string) error {
 	if len(args) != 1 {
 		return errors.New("the reaper takes the sandbox's directory")
 	}
-	// Nobody is left to tell of an error, and the next start removes the same files.
-	return supervisor.Reap(func() { _ = sandbox.Forget(layout.Dir(args[0])) })
+	// Nobody is left to tell of an error.
+	dir := layout.Dir(args[0])
+	return supervisor.Reap(func() { _ = errors.Join(sandbox.Forget(dir), realnode.RemoveCgroups(dir)) })
 }

@@ -82,6 +82,13 @@ func (s *Sandbox) startAPIServer() error {
 		// The size, in megabytes, keeps the log in one file.
 		args = append(args, "--audit-policy-file="+policy, "--audit-log-path="+s.Dir.AuditLog(), "--audit-log-maxsize=100000")
 	}
+	if s.options.RealNode {
+		flag, err := s.egressFlag()
+		if err != nil {
+			return err
+		}
+		args = append(args, flag)
+	}
 	return s.supervisor.Start(s.child(layout.APIServer, args...))
 }
 

@@ -15,6 +15,8 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/retry"
@@ -78,6 +80,15 @@ func (s *Sandbox) put(ctx context.Context, object client.Object) error {
 		return fmt.Errorf("install %T %s: %w", object, object.GetName(), err)
 	}
 	return nil
+}
+
+// apply is put for an object in which others set fields that must stay.
+func (s *Sandbox) apply(ctx context.Context, object client.Object) error {
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	if err != nil {
+		return err
+	}
+	return s.Client.Apply(ctx, client.ApplyConfigurationFromUnstructured(&unstructured.Unstructured{Object: content}), client.FieldOwner("basalt-sandbox"), client.ForceOwnership)
 }
 
 func (s *Sandbox) discovered(crds []apiextensionsv1.CustomResourceDefinition) error {
@@ -148,7 +159,7 @@ func (s *Sandbox) registerWebhooks(ctx context.Context) error {
 		if url == "" {
 			err = client.IgnoreNotFound(s.Client.Delete(ctx, configuration))
 		} else {
-			err = s.put(ctx, configuration)
+			err = s.apply(ctx, configuration)
 		}
 		if err != nil {
 			return err

@@ -14,7 +14,10 @@ import (
 	"github.com/basalt-sh/basalt/deploy"
 )
 
-const defaultNodes = 4
+const (
+	defaultNodes = 5
+	maxReplicas  = 5
+)
 
 // Options say what a sandbox runs. AddFlags describes each.
 type Options struct {
@@ -22,6 +25,7 @@ type Options struct {
 	// Nodes is nil for as many as the last time, or the default.
 	Nodes      *int
 	Services   []string
+	Replicas   int
 	NATS       bool
 	Install    bool
 	Audit      bool
@@ -36,7 +40,7 @@ type Options struct {
 
 // DefaultOptions run everything but the real node.
 func DefaultOptions() Options {
-	return Options{Dir: ".sandbox", Services: deploy.Services(), NATS: true, Install: true}
+	return Options{Dir: ".sandbox", Services: deploy.Services(), Replicas: 1, NATS: true, Install: true}
 }
 
 // AddFlags binds the options to flags.
@@ -51,6 +55,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 		return nil
 	})
 	flags.StringSliceVar(&o.Services, "services", o.Services, "services to run, from the folder of this program; may be empty")
+	flags.IntVar(&o.Replicas, "replicas", o.Replicas, "processes for each service but admission; the further ones are named controller-2 and so on")
 	flags.BoolVar(&o.NATS, "nats", o.NATS, "run NATS; without it the services use BASALT_NATS_URL")
 	flags.BoolVar(&o.Install, "install", o.Install, "install Basalt's CRDs and RBAC; false gives a bare cluster with no services")
 	flags.BoolVar(&o.Audit, "audit", o.Audit, "record the services' API requests in DIR/logs/audit.log")
@@ -72,6 +77,9 @@ func (o *Options) validate() error {
 		if !slices.Contains(deploy.Services(), service) {
 			errs = append(errs, fmt.Errorf("--services: there is no service %q; choose from %s", service, strings.Join(deploy.Services(), ", ")))
 		}
+	}
+	if o.Replicas < 1 || o.Replicas > maxReplicas {
+		errs = append(errs, fmt.Errorf("--replicas: %d is not from 1 to %d", o.Replicas, maxReplicas))
 	}
 	if o.APIAddr != "" {
 		if address, err := netip.ParseAddrPort(o.APIAddr); err != nil || address.Port() == 0 {

@@ -19,7 +19,6 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/basalt-sh/basalt/deploy"
 	"github.com/basalt-sh/basalt/internal/sandbox/layout"
 	"github.com/basalt-sh/basalt/internal/sandbox/pki"
 	"github.com/basalt-sh/basalt/internal/sandbox/supervisor"
@@ -89,7 +88,7 @@ func (s *Sandbox) locate(context.Context) error {
 	if s.executable, err = filepath.EvalSymlinks(s.executable); err != nil {
 		return err
 	}
-	return s.checkPrograms()
+	return errors.Join(s.checkPrograms(), s.checkRealNode())
 }
 
 // claim takes the directory and the ports.
@@ -165,13 +164,13 @@ func (s *Sandbox) startWorkers(ctx context.Context) error {
 	if len(s.options.Services) > 0 {
 		s.say("Starting Basalt: %s", strings.Join(s.options.Services, ", "))
 	}
-	if err := errors.Join(s.startControllerManager(), s.startSimulator(), s.startServices(), s.startKubeScheduler(), s.createNodes(ctx)); err != nil {
+	if err := errors.Join(s.startControllerManager(), s.startSimulator(), s.startServices(), s.startKubeScheduler(), s.startRealNode(ctx), s.createNodes(ctx)); err != nil {
 		return err
 	}
 	for _, check := range []struct {
 		what  string
 		ready func(context.Context) error
-	}{{"the services", s.servicesReady}, {"Jobs to be accepted", s.takesJobs}, {"the nodes", s.nodesReady}} {
+	}{{"the services", s.servicesReady}, {"Jobs to be accepted", s.takesJobs}, {"the nodes", s.nodesReady}, {"the real node", s.realNodeReady}} {
 		if err := s.await(ctx, check.what, check.ready); err != nil {
 			return err
 		}
@@ -218,7 +217,11 @@ func (s *Sandbox) Stop() {
 			s.say("%v", err)
 		}
 		// The services go first, while they can still give up their leases and flush their events.
-		s.supervisor.Stop(append(deploy.Services(), layout.Simulator, layout.KubeScheduler, layout.ControllerManager)...)
+		clients := []string{layout.RealNode, layout.Simulator, layout.KubeScheduler, layout.ControllerManager}
+		for _, r := range s.replicas() {
+			clients = append(clients, r.name)
+		}
+		s.supervisor.Stop(clients...)
 		s.supervisor.Stop(layout.APIServer)
 		s.supervisor.Close()
 	}

@@ -45,22 +45,33 @@ func (s *Sandbox) checkPrograms() error {
 	return errors.Join(errs...)
 }
 
-func (s *Sandbox) httpAddress(service string) string {
-	return s.state.address(firstServiceSlot + slot(slices.Index(deploy.Services(), service)))
+// replica is one process of a service.
+type replica struct{ service, name, httpAddress string }
+
+func (s *Sandbox) replicas() (replicas []replica) {
+	for _, service := range s.options.Services {
+		first := firstServiceSlot + slot(maxReplicas*slices.Index(deploy.Services(), service))
+		replicas = append(replicas, replica{service, service, s.state.address(first)})
+		// A webhook's URL leads to one process.
+		for i := 1; i < s.options.Replicas && service != "admission"; i++ {
+			replicas = append(replicas, replica{service, fmt.Sprintf("%s-%d", service, i+1), s.state.address(first + slot(i))})
+		}
+	}
+	return replicas
 }
 
 func (s *Sandbox) startServices() error {
-	for _, service := range s.options.Services {
-		spec := supervisor.Spec{Name: service, Grace: serviceGrace, Command: []string{
-			s.sibling("basalt-" + service), "--kubeconfig=" + s.Dir.Kubeconfig(service), "--http-addr=" + s.httpAddress(service), "--namespace=" + layout.Namespace,
+	for _, r := range s.replicas() {
+		spec := supervisor.Spec{Name: r.name, Grace: serviceGrace, Command: []string{
+			s.sibling("basalt-" + r.service), "--kubeconfig=" + s.Dir.Kubeconfig(r.service), "--http-addr=" + r.httpAddress, "--namespace=" + layout.Namespace,
 		}}
 		if s.options.NATS {
 			spec.Env = []string{"BASALT_NATS_URL=" + s.NATSURL}
 		}
-		if service == "admission" {
+		if r.service == "admission" {
 			spec.Command = append(spec.Command, "--webhook-addr="+s.state.address(webhookSlot))
 		}
-		if err := layout.WriteFile(s.Dir.HTTPFile(service), []byte(s.httpAddress(service)+"\n")); err != nil {
+		if err := layout.WriteFile(s.Dir.HTTPFile(r.name), []byte(r.httpAddress+"\n")); err != nil {
 			return err
 		}
 		if err := s.supervisor.Start(spec); err != nil {
@@ -71,9 +82,9 @@ func (s *Sandbox) startServices() error {
 }
 
 func (s *Sandbox) servicesReady(ctx context.Context) error {
-	for _, service := range s.options.Services {
-		if err := getOK(ctx, "http://"+s.httpAddress(service)+"/readyz"); err != nil {
-			return fmt.Errorf("%s: %w; see %s", service, err, s.Dir.Log(service))
+	for _, r := range s.replicas() {
+		if err := getOK(ctx, "http://"+r.httpAddress+"/readyz"); err != nil {
+			return fmt.Errorf("%s: %w; see %s", r.name, err, s.Dir.Log(r.name))
 		}
 	}
 	return nil

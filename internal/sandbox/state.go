@@ -44,7 +44,7 @@ func loadState(dir layout.Dir) (state, error) {
 
 // refuseForeign keeps a new sandbox from replacing files that are not its own.
 func refuseForeign(dir layout.Dir) error {
-	for _, name := range []string{"env", "pids", "hold", "http", "pki", "config", "kubeconfigs", "node"} {
+	for _, name := range []string{"env", "pids", "hold", "http", "pki", "config", "kubeconfigs"} {
 		entries, err := os.ReadDir(dir.Path(name))
 		if len(entries) > 0 || errors.Is(err, syscall.ENOTDIR) {
 			return fmt.Errorf("%s is not a sandbox's, and would be overwritten: choose another --dir", dir.Path(name))
@@ -71,8 +71,9 @@ const (
 	natsSlot
 	simulatorSlot
 	webhookSlot
+	tunnelSlot
 	firstServiceSlot
-	blockSize = 16
+	blockSize = 32
 )
 
 func (s state) port(place slot) int { return s.FirstPort + int(place) }

@@ -124,8 +124,8 @@ func (p Process) AwaitReady() {
 	p.env.T.Helper()
 	p.PID()
 	p.env.Eventually(p.name+" to be ready", func() bool {
-		switch {
-		case slices.Contains(deploy.Services(), p.name):
+		switch _, err := os.Stat(p.env.Dir.HTTPFile(p.name)); {
+		case err == nil:
 			status, _ := p.Get("/readyz")
 			return status == http.StatusOK
 		case p.name == layout.NATS:

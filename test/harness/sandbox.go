@@ -6,6 +6,7 @@
 //	BASALT_TEST_SANDBOX=DIR    use a sandbox that is already up, started with --audit
 //	BASALT_TEST_SERVICES=a,b   start only these services
 //	BASALT_TEST_BIN=DIR        take the binaries from here and not from bin/
+//	BASALT_TEST_ARGS=--flag    further arguments for basalt-sandbox up
 //	BASALT_TEST_TIMEOUT=30s    how long a wait may last
 package harness
 
@@ -16,6 +17,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -169,7 +171,7 @@ func (o Options) arguments() []string {
 	if o.Services != nil {
 		args = append(args, "--services="+strings.Join(o.Services, ","))
 	}
-	return append(args, o.Args...)
+	return slices.Concat(args, strings.Fields(os.Getenv("BASALT_TEST_ARGS")), o.Args)
 }
 
 func (s *Sandbox) awaitReady() error {

@@ -36,8 +36,6 @@ type Spec struct {
 	Env []string
 	// Grace is the time from SIGTERM to SIGKILL.
 	Grace time.Duration
-	// Attributes are the operating system's settings for it. The process group is the supervisor's to set.
-	Attributes syscall.SysProcAttr
 }
 
 // Supervisor runs children in a process group of their own, which a reaper leads.
@@ -104,10 +102,8 @@ func (s *Supervisor) launch(c *child) (*exec.Cmd, error) {
 	command := exec.Command(c.Command[0], args...)
 	command.Env = append(os.Environ(), c.Env...)
 	command.Stdout, command.Stderr = log, log
-	attributes := c.Attributes
-	attributes.Setpgid, attributes.Pgid = true, s.reaper.Process.Pid
-	dieWithParent(&attributes)
-	command.SysProcAttr = &attributes
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: s.reaper.Process.Pid}
+	dieWithParent(command.SysProcAttr)
 	if err := command.Start(); err != nil {
 		return nil, err
 	}
