@@ -11,15 +11,22 @@ import (
 	"github.com/basalt-sh/basalt/pkg/events"
 )
 
+// selectedNodeAnnotation is how a scheduler asks for a claim's volume to be provisioned.
+const selectedNodeAnnotation = "volume.kubernetes.io/selected-node"
+
 // tracesOf returns what is known of a pod: its own traces, and stand-ins for stored incidents that have none.
 func (s *situation) tracesOf(pod *corev1.Pod) []trace {
 	traces := slices.Clone(s.traces[objectKey{pod.Namespace, pod.UID}])
-	if len(pod.Spec.Containers)+len(pod.Spec.InitContainers) == 1 {
-		for i := range traces {
+	for i := range traces {
+		// Not every Event says which container it is about.
+		if len(pod.Spec.Containers) == 1 && len(pod.Spec.InitContainers) == 0 && stageOf(traces[i]) >= stageImage {
 			traces[i].Container = pod.Spec.Containers[0].Name
 		}
 	}
 	for name, claim := range s.unboundClaims(pod) {
+		if node := claim.Annotations[selectedNodeAnnotation]; node != "" && pod.Spec.NodeName == "" {
+			traces = append(traces, provisioning(name, node))
+		}
 		for _, t := range s.traces[objectKey{pod.Namespace, claim.UID}] {
 			if family(t.Cause) == "volume" {
 				t.claim = name
@@ -35,10 +42,16 @@ func (s *situation) tracesOf(pod *corev1.Pod) []trace {
 		}
 		// The incident opened within the second before its clock started.
 		at := stored.Since.Add(-time.Second)
-		observation := diagnosis.Observation{Origin: events.OriginEvent, Kind: "Pod", Reason: stored.Reason, Message: stored.Message}
+		observation := diagnosis.Observation{Origin: events.OriginEvent, Kind: kindPod, Reason: stored.Reason, Message: stored.Message}
 		traces = append(traces, trace{Finding: diagnosis.Finding{Observation: observation, Cause: cause, Class: events.Class(stored.Class)}, first: at, last: at, restored: true})
 	}
 	return traces
+}
+
+// provisioning stands for a claim whose volume is made only once a node is chosen. Nothing warns of it while it takes its time.
+func provisioning(claim, node string) trace {
+	observation := diagnosis.Observation{Origin: events.OriginPod, Kind: kindClaim, Reason: reasonProvisioning, Message: "its volume for node " + node + " has not been provisioned yet"}
+	return trace{Finding: diagnosis.Finding{Observation: observation, Cause: diagnosis.VolumeClaimUnbound, Class: events.Recoverable}, claim: claim}
 }
 
 // unboundClaims returns the claims of a pod that exist and have no volume yet.
@@ -114,6 +127,9 @@ func withCurrentPlacement(pod *corev1.Pod, standing []trace) []trace {
 		return slices.DeleteFunc(standing, func(t trace) bool { return placing(t) && family(t.Cause) == "volume" })
 	}
 	current := placementCause(pod, standing)
+	if family(current) == "scheduling" && slices.ContainsFunc(standing, func(t trace) bool { return t.Reason == reasonProvisioning }) {
+		current = diagnosis.VolumeClaimUnbound
+	}
 	if current == "" || vague(current) {
 		return standing
 	}
@@ -135,7 +151,7 @@ func placementCause(pod *corev1.Pod, traces []trace) diagnosis.Cause {
 		if i := slices.IndexFunc(traces, func(t trace) bool { return t.Origin == events.OriginPod && t.Message == condition.Message }); i >= 0 {
 			return traces[i].Cause
 		}
-		finding := diagnosis.Classify(diagnosis.Observation{Origin: events.OriginPod, Kind: "Pod", Reason: condition.Reason, Message: condition.Message})
+		finding := diagnosis.Classify(diagnosis.Observation{Origin: events.OriginPod, Kind: kindPod, Type: string(condition.Type), Reason: condition.Reason, Message: condition.Message})
 		if finding.Class != events.Benign {
 			return finding.Cause
 		}

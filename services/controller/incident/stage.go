@@ -23,9 +23,10 @@ const (
 	stageRun
 )
 
-// The reasons of the kubelet's and the attach controller's Events that show progress.
+// The reasons of the Events that show progress.
 const (
 	reasonAttached        = "SuccessfulAttachVolume"
+	reasonProvisioning    = "Provisioning"
 	reasonChangingOwner   = "VolumePermissionChangeInProgress"
 	reasonNetworkAttached = "AddedInterface"
 	reasonPulling         = "Pulling"

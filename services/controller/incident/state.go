@@ -26,7 +26,7 @@ func fromState(cause diagnosis.Cause) bool {
 }
 
 func (s *situation) raise(pod *corev1.Pod, cause diagnosis.Cause, reason, message string) *problem {
-	observation := diagnosis.Observation{Origin: events.OriginPod, Kind: "Pod", Reason: reason, Message: message}
+	observation := diagnosis.Observation{Origin: events.OriginPod, Kind: kindPod, Reason: reason, Message: message}
 	finding := diagnosis.Finding{Observation: observation, Cause: cause, Class: diagnosis.Lookup(cause).Class}
 	return &problem{trace: trace{Finding: finding}, pod: pod, stage: stageRun, rule: s.policy.Match(finding)}
 }

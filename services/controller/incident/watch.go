@@ -99,7 +99,8 @@ func (t *Tracker) watchObjects(ctx context.Context, informers cache.Cache) error
 		return err
 	}
 	err := onChange(ctx, informers, &corev1.PersistentVolumeClaim{}, func(old, claim *corev1.PersistentVolumeClaim) {
-		if old == nil || old.Status.Phase != claim.Status.Phase || !old.DeletionTimestamp.Equal(claim.DeletionTimestamp) || old.UID != claim.UID {
+		if old == nil || old.Status.Phase != claim.Status.Phase || !old.DeletionTimestamp.Equal(claim.DeletionTimestamp) || old.UID != claim.UID ||
+			old.Annotations[selectedNodeAnnotation] != claim.Annotations[selectedNodeAnnotation] {
 			t.wakers.wake(t.ownersOf(ctx, claimIndex, claim.Namespace+"/"+claim.Name)...)
 		}
 	})

@@ -1,0 +1,302 @@
+package incident
+
+import (
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/basalt-sh/basalt/internal/denial"
+	"github.com/basalt-sh/basalt/internal/diagnosis"
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
+	"github.com/basalt-sh/basalt/pkg/events"
+)
+
+func TestAlternatingPullErrorsDoNotRestartTheClock(t *testing.T) {
+	r := newRig(t)
+	pod := r.pod("a")
+	for range 5 {
+		r.event(pod, "Pulling", pullingText)
+		r.event(pod, "Failed", notFoundText)
+		r.wait(pod, "ErrImagePull", notFoundText)
+		r.pass(10 * time.Second)
+		r.event(pod, "BackOff", backOffText)
+		r.wait(pod, "ImagePullBackOff", backOffText)
+		r.pass(10 * time.Second)
+	}
+	r.expectVerdict("image.not-found Fail", 90*time.Second, `image "registry.test/app:1"`, "not found", diagnosis.Lookup(diagnosis.ImageNotFound).Mend)
+	r.expectChanges("opened image.not-found", "expired image.not-found")
+	if r.writes != 2 {
+		t.Errorf("the status was written %d times, want once to open and once to close", r.writes)
+	}
+}
+
+func TestTheRegistrysLatestAnswerCounts(t *testing.T) {
+	r := newRig(t)
+	pod := r.pod("a")
+	r.event(pod, "Failed", notFoundText)
+	r.pass(30 * time.Second)
+	for range 16 {
+		r.event(pod, "Failed", throttledText)
+		r.pass(30 * time.Second)
+		r.event(pod, "Failed", unreachableText)
+		r.pass(30 * time.Second)
+	}
+	r.expectVerdict("image.rate-limited Retry", 15*time.Minute+30*time.Second)
+}
+
+func TestAPullInProgressMayBeTheOneThatWorks(t *testing.T) {
+	r := newRig(t)
+	pod := r.pod("a")
+	r.event(pod, "Failed", notFoundText)
+	r.wait(pod, "ImagePullBackOff", backOffText)
+	r.pass(70 * time.Second)
+	r.event(pod, "Pulling", pullingText)
+	r.pass(time.Hour)
+	r.expectHeld(heldByProgress)
+
+	r.event(pod, "Failed", notFoundText)
+	r.pass(time.Minute)
+	r.expectVerdict("image.not-found Fail", time.Hour+70*time.Second)
+}
+
+func TestLateSecretAndSlowPull(t *testing.T) {
+	t.Run("volume", func(t *testing.T) {
+		r := newRig(t)
+		pod := r.pod("a")
+		r.event(pod, "FailedMount", secretMountText)
+		r.pass(9 * time.Minute)
+		r.expectOpen("config.missing-object Fail")
+		r.event(pod, "Pulling", pullingText)
+		r.pass(time.Second)
+		r.expectOpen()
+
+		r.evidence.add(signalOf(pod, events.OriginEvent, "FailedMount", secretMountText+" (again)", r.now.Add(-time.Minute)), r.now)
+		r.pass(time.Hour)
+		r.expectOpen("progress.image Wait")
+	})
+	t.Run("environment", func(t *testing.T) {
+		r := newRig(t)
+		pod := r.pod("a")
+		r.event(pod, "Failed", secretEnvText)
+		r.wait(pod, "CreateContainerConfigError", secretEnvText)
+		r.pass(9 * time.Minute)
+		r.event(pod, "Pulling", pullingText)
+		r.pass(time.Hour)
+		r.event(pod, "Pulled", "Successfully pulled image")
+		r.pass(5 * time.Second)
+		r.expectHeld(heldByProgress)
+		run(pod)
+		r.pass(time.Second)
+		r.expectOpen()
+	})
+	t.Run("found before the kubelet notices", func(t *testing.T) {
+		r := newRig(t)
+		r.event(r.pod("a"), "FailedMount", secretMountText)
+		r.pass(10 * time.Minute)
+		r.found = map[configRef]time.Time{{"Secret", "api-keys"}: r.now}
+		r.pass(time.Hour)
+		r.expectOpen()
+	})
+}
+
+func TestPullingAgainDoesNotSaveAMissingSecret(t *testing.T) {
+	r := newRig(t)
+	pod := r.pod("a")
+	for range 61 {
+		r.event(pod, "Pulling", pullingText)
+		r.event(pod, "Pulled", "Successfully pulled image")
+		r.event(pod, "Failed", secretEnvText)
+		r.wait(pod, "CreateContainerConfigError", secretEnvText)
+		r.pass(10 * time.Second)
+	}
+	r.expectVerdict("config.missing-object Fail", 10*time.Minute, `secret "api-keys"`)
+}
+
+func TestWorkInProgressNeverExpires(t *testing.T) {
+	for want, begin := range map[string]func(*rig, *corev1.Pod){
+		"progress.image Wait": func(r *rig, pod *corev1.Pod) { r.event(pod, "Pulling", pullingText) },
+		"progress.container Wait": func(r *rig, pod *corev1.Pod) {
+			r.event(pod, "FailedCreatePodSandBox", sandboxText)
+			pod.Spec.InitContainers = []corev1.Container{{Name: "fetch"}}
+			pod.Status.InitContainerStatuses = []corev1.ContainerStatus{running("fetch")}
+		},
+		"volume.mount-retry Fail": func(r *rig, pod *corev1.Pod) {
+			r.event(pod, "VolumePermissionChangeInProgress", "Setting volume ownership is taking longer than expected")
+			r.now = r.now.Add(2 * time.Minute)
+			r.event(pod, "FailedMount", "Unable to attach or mount volumes: unmounted volumes=[data]: timed out waiting for the condition")
+		},
+	} {
+		t.Run(want, func(t *testing.T) {
+			r := newRig(t, basalt.FailureRule{Timeout: "5s", Action: basalt.ActionFail})
+			begin(r, r.pod("a"))
+			r.pass(24 * time.Hour)
+			r.expectOpen(want)
+		})
+	}
+}
+
+func TestStartUpRulesSpareAPodThatHasStarted(t *testing.T) {
+	r := newRig(t)
+	pod := r.pod("a")
+	run(pod)
+	r.event(pod, "FailedMount", secretMountText)
+	r.wait(pod, "ErrImagePull", notFoundText)
+	pod.Status.ContainerStatuses[0].LastTerminationState.Terminated = &corev1.ContainerStateTerminated{Reason: "Error", ExitCode: 1}
+	r.pass(time.Hour)
+	r.expectOpen()
+}
+
+func TestAPodWithOneContainerUpHasNotStarted(t *testing.T) {
+	r := newRig(t)
+	pod := r.pod("a")
+	pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: "proxy"})
+	pod.Status.ContainerStatuses = []corev1.ContainerStatus{waiting("main", "ErrImagePull"), running("proxy")}
+	failed, started := signalOf(pod, events.OriginEvent, "Failed", notFoundText, r.now), signalOf(pod, events.OriginEvent, "Started", "", r.now.Add(time.Second))
+	failed.Container, started.Container = "main", "proxy"
+	r.evidence.add(failed, r.now)
+	r.evidence.add(started, r.now)
+	r.pass(time.Hour)
+	r.expectVerdict("image.not-found Fail", 90*time.Second)
+}
+
+func TestFailBecomesRetryOnceTheTaskHasStarted(t *testing.T) {
+	r := newRig(t)
+	r.Started = func(string) bool { return true }
+	run(r.pod("a"))
+	r.event(r.pod("b"), "Failed", notFoundText)
+	r.pass(time.Hour)
+	if verdict := r.expectVerdict("image.not-found Retry", 90*time.Second); len(verdict.Pods) != 1 || verdict.Pods[0].Name != "b" || !verdict.NodeAtFault {
+		t.Errorf("got %+v, want only b replaced, on another node", verdict)
+	}
+}
+
+func TestClaims(t *testing.T) {
+	const provisionText = `failed to provision volume with StorageClass "fast": rpc error: code = DeadlineExceeded desc = context deadline exceeded`
+	t.Run("the message names the claim", func(t *testing.T) {
+		r := newRig(t)
+		pod, _ := r.podWithClaim("a")
+		r.unschedulable(pod, unboundText)
+		r.pass(time.Hour)
+		r.expectVerdict("volume.claim-unbound Fail", 10*time.Minute, `PersistentVolumeClaim "data"`, unboundText, "StorageClass")
+	})
+	t.Run("binding closes the incident", func(t *testing.T) {
+		r := newRig(t)
+		pod, claim := r.podWithClaim("a")
+		r.unschedulable(pod, unboundText)
+		r.pass(9 * time.Minute)
+		claim.Status.Phase = corev1.ClaimBound
+		r.pass(time.Hour)
+		r.expectChanges("opened volume.claim-unbound", "resolved volume.claim-unbound")
+	})
+	t.Run("the claim's own error is more specific", func(t *testing.T) {
+		r := newRig(t)
+		pod, claim := r.podWithClaim("a")
+		r.event(claim, "ProvisioningFailed", provisionText)
+		r.unschedulable(pod, unboundText)
+		r.pass(time.Minute)
+		r.expectOpen("volume.provision-retry Fail")
+
+		r.setRules(basalt.FailureRule{Cause: "volume.claim-unbound", Timeout: "2m", Action: basalt.ActionFail})
+		r.pass(time.Hour)
+		r.expectVerdict("volume.claim-unbound Fail", 3*time.Minute, provisionText)
+	})
+	t.Run("waiting for room runs no claim's clock", func(t *testing.T) {
+		r := newRig(t)
+		pod, claim := r.podWithClaim("a")
+		r.unschedulable(pod, unboundText)
+		r.pass(9 * time.Minute)
+		r.unschedulable(pod, noRoomText)
+		r.event(claim, "ProvisioningFailed", provisionText)
+		r.pass(24 * time.Hour)
+		r.expectOpen("capacity.insufficient Wait")
+	})
+	t.Run("silent provisioning has a deadline", func(t *testing.T) {
+		r := newRig(t)
+		_, claim := r.podWithClaim("a")
+		r.pass(time.Hour)
+		r.expectOpen()
+		claim.Annotations = map[string]string{selectedNodeAnnotation: "n1"}
+		r.pass(time.Hour)
+		r.expectVerdict("volume.claim-unbound Fail", 70*time.Minute, `"data"`)
+	})
+}
+
+func TestRulesMatchAnySignalOfTheProblemButOnlyItsCause(t *testing.T) {
+	for want, rule := range map[string]basalt.FailureRule{
+		"image.not-found Wait": {Reason: "ImagePullBackOff", Action: basalt.ActionWait},
+		"image.not-found Fail": {Class: "recoverable", Action: basalt.ActionWait},
+	} {
+		r := newRig(t, rule)
+		pod := r.pod("a")
+		r.event(pod, "Failed", notFoundText)
+		r.wait(pod, "ImagePullBackOff", backOffText)
+		r.pass(time.Second)
+		r.expectOpen(want)
+	}
+}
+
+func TestASilentNodeIsRetried(t *testing.T) {
+	r := newRig(t)
+	r.pod("a").Status.ContainerStatuses = nil
+	r.pass(10 * time.Second)
+	r.expectOpen()
+	r.pass(time.Hour)
+	if verdict := r.expectVerdict("node.no-status Retry", 10*time.Minute, "node n1"); !verdict.NodeAtFault || verdict.Force {
+		t.Errorf("got %+v, want the node at fault and no force", verdict)
+	}
+}
+
+func TestAPodIsForcedOnlyOffANodeThatIsNotReady(t *testing.T) {
+	r := newRig(t)
+	pod := r.pod("a")
+	run(pod)
+	pod.DeletionTimestamp = new(metav1.NewTime(r.now.Add(2 * time.Hour)))
+	r.pass(time.Hour)
+	r.nodes["n1"] = nodeThatIs(corev1.ConditionUnknown)
+	r.pass(time.Hour + 4*time.Minute)
+	r.nodes["n1"] = nodeThatIs(corev1.ConditionTrue)
+	r.pass(56 * time.Minute)
+	r.expectOpen()
+	r.nodes["n1"] = nodeThatIs(corev1.ConditionUnknown)
+	r.pass(time.Hour)
+	if !r.expectVerdict("pod.stuck-terminating Retry", 3*time.Hour+5*time.Minute).Force {
+		t.Error("the verdict does not use force")
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	const rejected = `pods "a" is forbidden: violates PodSecurity "restricted:latest": privileged`
+	r := newRig(t)
+	r.Refusal = &batch.Blocker{Task: "w", Message: `pods "a" is forbidden: exceeded quota: compute`}
+	r.pass(time.Hour)
+	r.expectOpen("quota.exceeded Wait")
+
+	r.Refusal = &batch.Blocker{Task: "w", Reason: denial.Reason, Message: rejected}
+	r.pass(time.Hour)
+	r.expectOpen()
+
+	r.Refusal.Reason, r.Started = "", func(string) bool { return true }
+	r.pass(time.Hour)
+	r.expectOpen("security.rejected Wait")
+
+	r.Started = nil
+	r.pass(time.Hour)
+	r.expectVerdict("security.rejected Fail", 3*time.Hour, "PodSecurity")
+}
+
+func TestASignalCountsOnlyForTheObjectThatItNames(t *testing.T) {
+	r := newRig(t)
+	pod := r.pod("a")
+	earlier, elsewhere := pod.DeepCopy(), pod.DeepCopy()
+	earlier.UID, elsewhere.Namespace = "an earlier pod of the same name", "another"
+	r.event(earlier, "InvalidImageName", "")
+	r.event(elsewhere, "InvalidImageName", "")
+	r.pass(time.Hour)
+	r.expectOpen()
+	r.event(pod, "InvalidImageName", "")
+	r.pass(time.Hour)
+	r.expectVerdict("image.invalid-name Fail", time.Hour)
+}
