@@ -25,13 +25,14 @@ mutating:
     rules:
       - {apiGroups: [scheduling.volcano.sh], apiVersions: [v1beta1], resources: [podgroups], operations: [CREATE, UPDATE]}
     matchConditions:
-      - *spec-changed
       # A Job's group follows from a Job that was admitted, and a restart must not need this service.
-      - &not-of-a-job
-        name: not-of-a-job
+      # Anyone can write an owner reference, so the author must also have the controller's rights.
+      - &spec-changed-not-by-the-job-controller
+        name: spec-changed-not-by-the-job-controller
         expression: >-
-          !object.metadata.?ownerReferences.orValue([]).exists(o,
-          o.kind == 'Job' && o.apiVersion == 'batch.volcano.sh/v1alpha1' && o.?controller.orValue(false))
+          (request.operation != 'UPDATE' || object.?spec != oldObject.?spec) &&
+          !(object.metadata.?ownerReferences.orValue([]).exists(o, o.kind == 'Job' && o.apiVersion == 'batch.volcano.sh/v1alpha1') &&
+          authorizer.group('batch.volcano.sh').resource('jobs').subresource('finalizers').check('update').allowed())
 
   - <<: *hook
     name: default.queues.basalt.sh
@@ -82,7 +83,7 @@ validating:
     path: /validate/podgroups
     rules:
       - {apiGroups: [scheduling.volcano.sh], apiVersions: [v1beta1], resources: [podgroups], operations: [CREATE, UPDATE]}
-    matchConditions: [*spec-changed, *not-of-a-job]
+    matchConditions: [*spec-changed-not-by-the-job-controller]
 
   - <<: *hook
     name: validate.queues.basalt.sh

@@ -83,8 +83,9 @@ func (s schedule) renewAt(leaf *x509.Certificate) time.Time {
 	return born.Add(min(s.lifetime, leaf.NotAfter.Sub(born)) / 3 * 2)
 }
 
-func (s schedule) switchAt(newest *issued) time.Time {
-	return newest.published.Add(min(time.Minute, s.lifetime/6))
+// switchAt comes sooner if the certificate in use is about to expire.
+func (s schedule) switchAt(serving, newest *issued) time.Time {
+	return newest.published.Add(min(time.Minute, s.lifetime/6, serving.pair.Leaf.NotAfter.Sub(newest.published)/2))
 }
 
 func (s schedule) retireAt(newest *issued) time.Time {
@@ -104,16 +105,16 @@ func (s schedule) bundle(current []byte, newest *issued, now time.Time) []byte {
 
 // choose returns what a replica should serve now. newest must have been published.
 func (s schedule) choose(serving, newest *issued, hosts []string, now time.Time) *issued {
-	if serving != nil && serving.validFor(hosts, now) && now.Before(s.switchAt(newest)) {
+	if serving != nil && serving.validFor(hosts, now) && now.Before(s.switchAt(serving, newest)) {
 		return serving
 	}
 	return newest
 }
 
 // untilNextStage is at most a minute, which is how soon a deleted Secret is noticed.
-func (s schedule) untilNextStage(newest *issued, now time.Time) time.Duration {
+func (s schedule) untilNextStage(serving, newest *issued, now time.Time) time.Duration {
 	wait := time.Minute
-	for _, stage := range []time.Time{s.switchAt(newest), s.retireAt(newest), s.renewAt(newest.pair.Leaf)} {
+	for _, stage := range []time.Time{s.switchAt(serving, newest), s.retireAt(newest), s.renewAt(newest.pair.Leaf)} {
 		if stage.After(now) {
 			wait = min(wait, stage.Sub(now))
 		}

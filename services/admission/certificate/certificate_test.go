@@ -67,3 +67,14 @@ func TestACertificateIsReplacedWhenItIsOldOrForAnotherHost(t *testing.T) {
 		t.Error("want it valid only for its own host, and only until it expires")
 	}
 }
+
+func TestAReplicaSwitchesBeforeItsCertificateExpires(t *testing.T) {
+	hosts, s := []string{"127.0.0.1"}, schedule{lifetime: 10 * lifetime}
+	old, next := mustIssue(t, hosts), mustIssue(t, hosts)
+	expiry := old.pair.Leaf.NotAfter
+	next.published = expiry.Add(-10 * time.Second)
+	wakes := next.published.Add(s.untilNextStage(old, next, next.published))
+	if !wakes.Before(expiry) || s.choose(old, next, hosts, wakes) != next {
+		t.Errorf("the replica wakes at %s, and must have switched by %s", wakes, expiry)
+	}
+}

@@ -133,7 +133,7 @@ func (r *Rotator) advance(ctx context.Context) (time.Duration, error) {
 	chosen := r.schedule.choose(r.serving.Load(), newest, hosts, now)
 	r.serving.Store(chosen)
 	r.expiry.Set(float64(chosen.pair.Leaf.NotAfter.Unix()))
-	return r.schedule.untilNextStage(newest, now), nil
+	return r.schedule.untilNextStage(chosen, newest, now), nil
 }
 
 // newest returns the shared certificate, after replacing it if it is missing, damaged or due.
