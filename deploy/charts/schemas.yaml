@@ -80,6 +80,10 @@ charts:
       <<: *service
       crds: *crds
       enforce: *boolean
+      incidentsOnly: *boolean
+      failureRules:
+        <<: *closed
+        properties: {maxDisruptions: {type: integer, minimum: 0}, rules: *objects}
   eventwatch:
     <<: *closed
     properties:

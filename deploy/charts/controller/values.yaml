@@ -2,6 +2,11 @@
 crds: own
 # With false, incidents are reported and none is acted on.
 enforce: true
+# Only watch other controllers' workloads for incidents. That needs few rights and no CRD but
+# FailurePolicy, and is safe beside a live Volcano.
+incidentsOnly: false
+# The cluster's rules, as the spec of a FailurePolicy. They apply where a job's own policy has no match.
+failureRules: {}
 
 replicas: 2
 # More flags, by name: {log-level: debug}. basalt-controller --help lists them.

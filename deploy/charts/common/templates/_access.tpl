@@ -1,13 +1,13 @@
 {{/*
-A service's identity and rights. Takes root and, optionally, without: the names of the parts in rbac/ to leave out.
+A service's identity and rights. Takes root and, optionally, parts: the files in rbac/ to use instead of all.
 */}}
 {{- define "basalt.access" }}
 {{- $root := .root }}
-{{- $without := .without | default list }}
+{{- $parts := .parts }}
 {{- $cluster := list }}
 {{- $namespace := list }}
 {{- range $path, $_ := $root.Files.Glob "rbac/*.yaml" }}
-{{- if not (has (base $path | trimSuffix ".yaml") $without) }}
+{{- if or (not $parts) (has (base $path | trimSuffix ".yaml") $parts) }}
 {{- $part := $root.Files.Get $path | fromYaml }}
 {{- with $part.Error }}{{ fail (printf "%s: %s" $path .) }}{{ end }}
 {{- $cluster = concat $cluster ($part.cluster | default list) }}

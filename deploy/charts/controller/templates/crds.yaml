@@ -1,1 +1,5 @@
-{{- include "basalt.crds" (dict "root" . "own" (list "basalt.sh" "batch.volcano.sh" "bus.volcano.sh" "flow.volcano.sh")) }}
+{{- $groups := list "basalt.sh" }}
+{{- if not .Values.incidentsOnly }}
+{{- $groups = concat $groups (list "batch.volcano.sh" "bus.volcano.sh" "flow.volcano.sh") }}
+{{- end }}
+{{- include "basalt.crds" (dict "root" . "own" $groups) }}

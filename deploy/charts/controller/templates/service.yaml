@@ -1,4 +1,11 @@
-{{- $settings := dict "root" . "flags" (dict "enforce" .Values.enforce) }}
+{{- $settings := dict "root" . "flags" (dict "enforce" .Values.enforce "incidents-only" .Values.incidentsOnly) }}
+{{- if .Values.incidentsOnly }}
+{{- $_ := set $settings "parts" (list "incidents" "leader") }}
+{{- end }}
+{{- with .Values.failureRules }}
+{{- $_ := set $settings "files" (dict "rules.yaml" (toYaml .)) }}
+{{- $_ := set $settings.flags "failure-rules-file" "/etc/basalt/config/rules.yaml" }}
+{{- end }}
 {{- include "basalt.access" $settings }}
 {{- include "basalt.deployment" $settings }}
 {{- include "basalt.network" $settings }}
