@@ -57,6 +57,10 @@ test-helm: build $(TOOLS)/nats-server ## Install, upgrade and remove the charts 
 test-takeover: build ## Time how soon each service's standby takes over
 	$(DEPLOY_TEST) ./test/takeover
 
+.PHONY: test-oldest
+test-oldest: build ## Run the core end-to-end cases against Kubernetes 1.34
+	$(DEPLOY_TEST) ./test/oldest
+
 .PHONY: test-dist
 test-dist: ## Run the demo from the archive and from go install, outside the checkout
 	$(DEPLOY_TEST) ./test/dist

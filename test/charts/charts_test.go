@@ -152,3 +152,12 @@ func TestOptionalObjects(t *testing.T) {
 	}
 	same(t, "claims", 1, len(get[appsv1.StatefulSet](t, objects, "StatefulSet/basalt-nats").Spec.VolumeClaimTemplates))
 }
+
+func TestIncidentsOnlyLeavesVolcanosKindsAlone(t *testing.T) {
+	objects := render(t, "controller", "incidentsOnly=true", "failureRules.maxDisruptions=3")
+	same(t, "CRDs", []string{"failurepolicies.basalt.sh"}, objects.names("CustomResourceDefinition"))
+	want, err := deploy.PermissionsOf("controller", "incidents", "leader")
+	rig.Must(t, err)
+	same(t, "rules", want.Cluster, get[rbacv1.ClusterRole](t, objects, "ClusterRole/basalt-controller").Rules)
+	same(t, "files", map[string]string{"rules.yaml": "maxDisruptions: 3"}, get[corev1.ConfigMap](t, objects, "ConfigMap/basalt-controller").Data)
+}

@@ -22,7 +22,8 @@ RUN ["/bin/busybox", "--install", "-s", "/bin"]
 // Docker is a Docker daemon of one test's own. The programs of its Shell talk to it.
 type Docker struct {
 	Shell
-	stop func()
+	config string
+	stop   func()
 }
 
 // StartDocker starts a daemon that lasts until Stop or the end of the test. The package must use MainIsolated.
@@ -32,15 +33,16 @@ func StartDocker(t testing.TB) Docker {
 		t.Fatal("dockerd would change this machine's network: use MainIsolated")
 	}
 	dir, cgroup := t.TempDir(), "basalt-test-"+rand.Text()
+	config := filepath.Join(dir, "client")
 	const host = "unix:///run/docker.sock"
-	shell := Shell{T: t, Env: []string{"DOCKER_HOST=" + host, "DOCKER_CONFIG=" + filepath.Join(dir, "client"), "DOCKER_BUILDKIT=0"}}
+	shell := Shell{T: t, Env: []string{"DOCKER_HOST=" + host, "DOCKER_CONFIG=" + config, "DOCKER_BUILDKIT=0"}}
 	log, err := os.Create(filepath.Join(dir, "log"))
 	Must(t, err)
 	daemon := shell.Command("dockerd", "--host", host, "--data-root", filepath.Join(dir, "data"),
 		"--exec-opt", "native.cgroupdriver=cgroupfs", "--cgroup-parent", "/"+cgroup)
 	daemon.Stdout, daemon.Stderr = log, log
 	Must(t, daemon.Start())
-	docker := Docker{Shell: shell, stop: func() {
+	docker := Docker{Shell: shell, config: config, stop: func() {
 		if daemon.ProcessState != nil {
 			return
 		}
@@ -61,6 +63,14 @@ func StartDocker(t testing.TB) Docker {
 
 // Stop ends the daemon.
 func (d Docker) Stop() { d.stop() }
+
+// AddPlugin makes a program such as docker-compose a subcommand of docker.
+func (d Docker) AddPlugin(program string) {
+	d.T.Helper()
+	plugins := filepath.Join(d.config, "cli-plugins")
+	Must(d.T, os.MkdirAll(plugins, 0o700))
+	Must(d.T, os.Symlink(program, filepath.Join(plugins, filepath.Base(program))))
+}
 
 // Build builds the image of one of Basalt's programs, such as "controller", from bin/.
 func (d Docker) Build(program, image string) {
