@@ -20,7 +20,7 @@ func main() {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(upCommand(), readyCommand(), runCommand())
+	root.AddCommand(upCommand(), demoCommand(), readyCommand(), runCommand())
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "basalt-sandbox:", err)
 		os.Exit(1)

@@ -1,0 +1,103 @@
+package demo
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/basalt-sh/basalt/internal/cli/terminal"
+	"github.com/basalt-sh/basalt/internal/cli/timeline"
+	"github.com/basalt-sh/basalt/pkg/events"
+)
+
+// story prints what the bus says, and remembers it.
+type story struct {
+	printer *terminal.Printer
+	stop    func()
+
+	mutex   sync.Mutex
+	began   time.Time
+	entries []timeline.Entry
+	err     error
+}
+
+func follow(ctx context.Context, bus *events.Client, printer *terminal.Printer) *story {
+	ctx, cancel := context.WithCancel(ctx)
+	stopped := make(chan struct{})
+	s := &story{printer: printer, began: time.Now(), stop: func() {
+		cancel()
+		<-stopped
+	}}
+	since := s.began
+	go func() {
+		defer close(stopped)
+		err := timeline.Read(ctx, bus, timeline.Filter{}, since, true, s.add)
+		s.mutex.Lock()
+		defer s.mutex.Unlock()
+		s.err = err
+	}()
+	return s
+}
+
+func (s *story) beginScene() {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.began = time.Now()
+}
+
+// subject is the job that an entry is about.
+func subject(entry timeline.Entry) string { return cmp.Or(entry.Owner, entry.Object.Name) }
+
+func (s *story) add(entry timeline.Entry) error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	// One line stands for all the pods of a gang and all their repeats.
+	if entry.Event.Data.Noun() == events.NounSignal && slices.ContainsFunc(s.entries, func(told timeline.Entry) bool {
+		return told.Type == entry.Type && told.Cause == entry.Cause && subject(told) == subject(entry)
+	}) {
+		return nil
+	}
+	s.entries = append(s.entries, entry)
+	detail := strings.Trim(entry.Cause+": "+entry.Detail, ": ")
+	s.printer.Line(
+		terminal.Dim.Of(fmt.Sprintf("%6.1fs  ", max(entry.Event.Time.Sub(s.began), 0).Seconds())),
+		terminal.Bold.Of(fmt.Sprintf("%-11s", subject(entry))),
+		terminal.Cyan.Of(fmt.Sprintf("%-21s", entry.Type)),
+		terminal.Text(abridge(detail)),
+	)
+	return nil
+}
+
+// abridge cuts the middle out of a long text, as a runtime's message ends with its point and Basalt's with the mend.
+func abridge(text string) string {
+	const head, tail = 70, 90
+	if runes := []rune(text); len(runes) > head+tail+20 {
+		return string(runes[:head]) + " ... " + string(runes[len(runes)-tail:])
+	}
+	return text
+}
+
+// await returns the first entry about a job that has one of these types.
+func (s *story) await(ctx context.Context, job string, types ...string) (found timeline.Entry, err error) {
+	err = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(context.Context) (bool, error) {
+		s.mutex.Lock()
+		defer s.mutex.Unlock()
+		for _, found = range s.entries {
+			if subject(found) == job && slices.Contains(types, found.Type) {
+				return true, nil
+			}
+		}
+		return false, s.err
+	})
+	if errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("heard no %s about %s", strings.Join(types, " or "), job)
+	}
+	return found, err
+}
