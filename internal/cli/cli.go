@@ -110,7 +110,7 @@ func (a *app) rootCommand() *cobra.Command {
 		}
 	}
 	group("Run", a.submitCommand(), a.runCommand(), a.waitCommand())
-	group("Inspect", a.explainCommand(), a.getCommand(), a.logsCommand(), a.watchCommand())
+	group("Inspect", a.explainCommand(), a.getCommand(), a.logsCommand(), a.watchCommand(), a.uiCommand())
 	group("Control", a.suspendCommand(), a.resumeCommand(), a.terminateCommand(), a.deleteCommand(), a.queueCommand())
 	group("Check", a.lintCommand(), a.classifyCommand(), a.doctorCommand())
 	root.AddCommand(&cobra.Command{

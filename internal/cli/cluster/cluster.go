@@ -2,6 +2,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"time"
@@ -45,6 +46,8 @@ type Cluster struct {
 	client.WithWatch
 	Clientset *kubernetes.Clientset
 	Config    *rest.Config
+	// Name is the context's, or else the server's address.
+	Name string
 	// Namespace is the one given with -n, or else the context's.
 	Namespace string
 	// NamespaceGiven is true if it was given with -n.
@@ -63,7 +66,11 @@ func (f *Flags) Connect() (*Cluster, error) {
 	config.UserAgent = rest.DefaultKubernetesUserAgent()
 	config.WarningHandlerWithContext = f.warn
 	config.Dial = (&net.Dialer{Timeout: dialTimeout, KeepAlive: 30 * time.Second}).DialContext
-	c := &Cluster{Config: config}
+	raw, err := loader.RawConfig()
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{Config: config, Name: cmp.Or(f.overrides.ClusterInfo.Server, f.overrides.CurrentContext, raw.CurrentContext, config.Host)}
 	if c.Namespace, c.NamespaceGiven, err = loader.Namespace(); err != nil {
 		return nil, err
 	}

@@ -99,8 +99,12 @@ func Read(ctx context.Context, bus *events.Client, filter Filter, since time.Tim
 }
 
 func readStored(ctx context.Context, js jetstream.JetStream, stream string, filter Filter, since time.Time) ([]Entry, error) {
+	subjects := filter.subjects(stream)
+	if len(subjects) == 0 {
+		return nil, nil
+	}
 	consumer, err := js.CreateConsumer(ctx, stream, jetstream.ConsumerConfig{
-		Name: rand.Text(), FilterSubjects: subjectsIn(stream), DeliverPolicy: jetstream.DeliverByStartTimePolicy, OptStartTime: &since,
+		Name: rand.Text(), FilterSubjects: subjects, DeliverPolicy: jetstream.DeliverByStartTimePolicy, OptStartTime: &since,
 		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: 30 * time.Second,
 	})
 	if err != nil {
@@ -129,11 +133,17 @@ func readStored(ctx context.Context, js jetstream.JetStream, stream string, filt
 	return entries, ctx.Err()
 }
 
-func subjectsIn(stream string) []string {
+// subjects lets the server leave out the nouns and namespaces that cannot match.
+func (f Filter) subjects(stream string) []string {
 	var subjects []string
 	for _, noun := range events.Nouns() {
-		if events.StreamOf(noun) == stream {
-			subjects = append(subjects, events.Filter{Noun: noun}.Subject())
+		wanted := len(f.Types) == 0 || slices.ContainsFunc(f.Types, func(name string) bool { return strings.HasPrefix(name, string(noun)) })
+		narrowed := events.Filter{Noun: noun}
+		if noun != events.NounNode && noun != events.NounSignal { // these can be about nodes, which have no namespace
+			narrowed.Namespace = f.Namespace
+		}
+		if wanted && events.StreamOf(noun) == stream {
+			subjects = append(subjects, narrowed.Subject())
 		}
 	}
 	return subjects

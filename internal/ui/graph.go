@@ -1,0 +1,81 @@
+package ui
+
+import (
+	"cmp"
+	"slices"
+
+	vcflow "volcano.sh/apis/pkg/apis/flow/v1alpha1"
+
+	"github.com/basalt-sh/basalt/internal/explain"
+	flow "github.com/basalt-sh/basalt/pkg/apis/flow/v1alpha1"
+)
+
+// node is a step of a flow, with its place in the drawing.
+type node struct {
+	flow.StepStatus
+	Tone explain.Tone `json:"tone"`
+	// After holds the positions, in the graph, of the steps that it depends on.
+	After  []int `json:"after,omitempty"`
+	Column int   `json:"column"`
+	// Row is measured from the middle of the column.
+	Row float64 `json:"row"`
+}
+
+// graph puts each step one column after the last that it depends on, and level with those as far as can be.
+func graph(jobFlow *flow.JobFlow) []node {
+	nodes := make([]node, len(jobFlow.Spec.Flows))
+	position := map[string]int{}
+	for i, step := range jobFlow.Spec.Flows {
+		nodes[i].StepStatus, position[step.Name] = flow.StepStatus{Name: step.Name, Phase: flow.StepWaiting}, i
+	}
+	for _, step := range jobFlow.Status.Steps {
+		if i, known := position[step.Name]; known {
+			nodes[i].StepStatus = step
+		}
+	}
+	for i, step := range jobFlow.Spec.Flows {
+		nodes[i].Tone = explain.StepTone(nodes[i].StepStatus)
+		for _, target := range cmp.Or(step.DependsOn, &vcflow.DependsOn{}).Targets {
+			if before, known := position[target]; known {
+				nodes[i].After = append(nodes[i].After, before)
+			}
+		}
+	}
+	for _, column := range columns(nodes) {
+		for _, n := range column {
+			sum := 0.0
+			for _, before := range n.After {
+				sum += nodes[before].Row
+			}
+			n.Row = sum / float64(max(len(n.After), 1))
+		}
+		slices.SortStableFunc(column, func(a, b *node) int { return cmp.Compare(a.Row, b.Row) })
+		for i, n := range column {
+			n.Row = float64(i) - float64(len(column)-1)/2
+		}
+	}
+	return nodes
+}
+
+// columns sets each node's Column and groups the nodes by it. A cycle, which only admission keeps out, is cut where it is met.
+func columns(nodes []node) [][]*node {
+	visited := make([]bool, len(nodes))
+	var visit func(int) int
+	visit = func(i int) int {
+		if !visited[i] {
+			visited[i] = true
+			for _, before := range nodes[i].After {
+				nodes[i].Column = max(nodes[i].Column, visit(before)+1)
+			}
+		}
+		return nodes[i].Column
+	}
+	var grouped [][]*node
+	for i := range nodes {
+		for len(grouped) <= visit(i) {
+			grouped = append(grouped, nil)
+		}
+		grouped[nodes[i].Column] = append(grouped[nodes[i].Column], &nodes[i])
+	}
+	return grouped
+}

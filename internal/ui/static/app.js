@@ -1,0 +1,119 @@
+// The page holds one stream for the current address, and draws its latest message every second so that clocks run.
+
+import { detailPage } from "./detail.js";
+import { h, show } from "./dom.js";
+import { clock, visible } from "./format.js";
+import { overviewPage } from "./overview.js";
+import { currentRoute, filtered } from "./route.js";
+
+const element = (id) => document.getElementById(id);
+const state = { route: null, stream: null, message: null, lostAt: null, overview: "#/" };
+
+function navigate() {
+  const previous = state.route;
+  state.route = currentRoute();
+  if (state.route.kind === "overview") state.overview = filtered(state.route.filter, { page: state.route.filter.page });
+  // A change of filter keeps the old rows until the new ones come, so that typing does not flicker.
+  if (previous?.kind !== "overview" || state.route.kind !== "overview") {
+    state.message = null;
+    scrollTo(0, 0);
+    if (previous) element("view").focus({ preventScroll: true });
+  }
+  connect();
+  draw();
+}
+
+function connect() {
+  state.stream?.close();
+  // Browsers allow few connections to one host, so hidden tabs give theirs up.
+  if (document.hidden && state.message) return;
+  state.stream = new EventSource(state.route.source);
+  state.stream.onmessage = ({ data }) => {
+    state.message = JSON.parse(data, (_, value) => (typeof value === "string" ? visible(value) : value));
+    state.lostAt = state.message.problem ? state.lostAt ?? Date.now() : null;
+    draw();
+  };
+  state.stream.onerror = () => {
+    state.lostAt ??= Date.now();
+    draw();
+  };
+}
+
+function draw() {
+  const { message, route, lostAt } = state;
+  // Clocks stop with the news: a deadline may since have been lifted.
+  const now = lostAt ?? Date.now();
+  drawLink();
+  document.title = route.name ? `${route.name} · Basalt` : "Basalt";
+  if (!message) return show(element("view"), [h("p.empty", lostAt ? "Nothing to show." : "Loading…")]);
+  setText("scope", `${message.cluster} · ${message.namespace ?? "all namespaces"}`);
+  show(element("view"), route.kind === "overview" ? overviewPage(message, route.filter, now) : detailPage(message, route, state.overview, now));
+}
+
+function drawLink() {
+  const { message, lostAt, stream } = state;
+  const served = stream.readyState === EventSource.OPEN && message?.problem;
+  const problem = served ? message.problem.replace(/^./, (first) => first.toUpperCase()) : "This page has lost its server. If basalt ui has stopped, start it again";
+  setText("link", lostAt ? "Disconnected" : message ? "Live" : "Connecting");
+  element("link").dataset.tone = lostAt ? "failed" : message ? "done" : "waiting";
+  setText("banner", lostAt ? `${problem}. Nothing has been updated since ${clock(lostAt)}; the page keeps trying.` : "");
+  element("banner").hidden = !lostAt;
+  document.body.classList.toggle("stale", Boolean(lostAt));
+}
+
+// Screen readers announce a live region whenever it is written to.
+function setText(id, text) {
+  if (element(id).textContent !== text) element(id).textContent = text;
+}
+
+function search({ target }) {
+  if (target.id !== "search") return;
+  history.replaceState(null, "", filtered(state.route.filter, { q: target.value }));
+  navigate();
+}
+
+function move(by) {
+  const stops = [...document.querySelectorAll("[data-stop]")];
+  const at = stops.indexOf(document.activeElement);
+  stops[at < 0 ? 0 : at + by]?.focus();
+}
+
+function press(event) {
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  const typing = event.target.id === "search", onStop = event.target.hasAttribute("data-stop");
+  const actions = typing
+    ? { ArrowDown: () => move(1), Enter: () => move(1), Escape: () => event.target.blur() }
+    : {
+        "/": () => element("search")?.focus(),
+        j: () => move(1),
+        k: () => move(-1),
+        ArrowDown: onStop && (() => move(1)),
+        ArrowUp: onStop && (() => move(-1)),
+        Escape: () => (location.hash = state.route.kind === "overview" ? "#/" : state.overview),
+      };
+  if (!actions[event.key]) return;
+  event.preventDefault();
+  actions[event.key]();
+}
+
+const themes = ["auto", "light", "dark"];
+
+function setTheme(theme) {
+  document.documentElement.dataset.theme = theme;
+  setText("theme", `Theme: ${theme}`);
+  localStorage.setItem("theme", theme);
+}
+
+element("theme").onclick = () => setTheme(themes[(themes.indexOf(document.documentElement.dataset.theme) + 1) % themes.length]);
+addEventListener("hashchange", navigate);
+addEventListener("input", search);
+addEventListener("keydown", press);
+document.addEventListener("visibilitychange", connect);
+setInterval(() => {
+  if (document.hidden) return;
+  // An EventSource gives up for good after some errors.
+  if (state.stream.readyState === EventSource.CLOSED) connect();
+  draw();
+}, 1000);
+navigate();
+setTheme(themes.find((theme) => theme === localStorage.getItem("theme")) ?? "auto");

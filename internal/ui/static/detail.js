@@ -1,0 +1,53 @@
+import { h } from "./dom.js";
+import { moment, plural } from "./format.js";
+import { graph } from "./graph.js";
+import { filtered, linkTo } from "./route.js";
+import { timeline } from "./timeline.js";
+import { badge, countdown, empty, panel, pods, prose, usage } from "./widgets.js";
+
+export function detailPage({ detail }, route, back, now) {
+  const trail = h("nav.trail", { "aria-label": "Breadcrumb" }, h("a", { href: back }, "← Overview"));
+  if (!detail) return [trail, empty(`This ${route.kind} cannot be read`)];
+  if (detail.missing) return [trail, empty(`There is no ${route.kind} ${route.name}`, "It may have been deleted. It appears here if it is created.")];
+
+  const e = detail.explanation;
+  if (detail.flow) trail.append(h("a", { href: linkTo("flow", e.namespace, detail.flow) }, `Flow ${detail.flow}`));
+  if (route.kind === "queue") trail.append(h("a", { href: filtered({}, { queue: e.name }) }, "Its jobs"));
+  return [
+    trail,
+    h("div.title", { "data-key": "title" },
+      h("h1", h("span.note", `${e.kind} `, e.namespace && `${e.namespace} / `), e.name),
+      badge(e.tone, e.phase),
+      e.since && h("span.note", `since ${moment(e.since, now)}`)),
+    detail.graph && panel("Graph", null, graph(detail.graph, e.namespace)),
+    h("div.columns", { "data-key": route.source },
+      h("div.stack",
+        e.findings ? e.findings.map((finding, i) => findingCard(finding, i, now)) : h("section.panel", empty("Nothing is holding it up")),
+        e.gaps?.map((gap) => h("p.note", `There may be more to say: ${gap}.`)),
+        detail.timeline && panel("Timeline", null, timeline(detail.timeline, now)),
+        e.parts && panel(e.partsTitle, null, parts(e.parts))),
+      h("div.stack",
+        panel("Summary", null, h("dl.fields", e.facts?.map(({ label, value }) => field(label, value)))),
+        detail.usage && panel("Usage", h("span.note.end", "used / share"), h("div.entry", detail.usage.map(usage))),
+        detail.tasks && panel("Tasks", null, h("ul.list.long", detail.tasks.map((task) => h("li.entry", h("span.line", h("span.name", task.name), pods(task)))))))),
+  ];
+}
+
+const field = (label, value) => value && h("div", h("dt", label), h("dd", value));
+
+function findingCard(f, position, now) {
+  const context = [f.about, f.class, f.pods && plural(f.pods, "pod")].filter(Boolean).join(" · ");
+  return h("section.panel.finding", { "data-key": `finding ${position}`, "data-tone": f.tone },
+    h("header", h("h2.cause", f.cause), h("span.note", context), f.deadline && countdown("Deadline", f.since, f.deadline, now)),
+    h("dl.fields",
+      field("Why", f.meaning),
+      field("Evidence", f.evidence?.map((text) => h("samp", text))),
+      field("Since", f.since && moment(f.since, now)),
+      field("Next", f.next && (f.deadline ? h("strong", `${f.next} at ${moment(f.deadline, now)}.`) : `${f.next}.`)),
+      field("Rule", f.rule),
+      field("You can", f.mend && prose(f.mend))));
+}
+
+const parts = (rows) =>
+  h("table.parts", h("tbody", rows.map(({ name, state, tone, detail }) =>
+    h("tr", h("th", { scope: "row" }, name), h("td", state && badge(tone, state)), h("td.note", detail)))));

@@ -1,0 +1,41 @@
+import { h } from "./dom.js";
+import { duration, number, percent } from "./format.js";
+
+export const badge = (tone, text) => h("span.badge", { "data-tone": tone }, text);
+
+export const panel = (title, aside, ...body) =>
+  h("section.panel", { "data-key": title, "aria-label": title }, h("header", h("h2", title), aside), body);
+
+export const empty = (title, ...advice) => h("div.empty", h("strong", title), advice.length > 0 && h("p", advice));
+
+/** prose shows `quoted commands` as code. It is for Basalt's own words, not for evidence. */
+export const prose = (text) => text.split("`").map((part, i) => (i % 2 ? h("code", part) : part));
+
+/** meter draws [tone, count] pairs as parts of a whole. */
+export const meter = (whole, parts) =>
+  h("span.meter", { "aria-hidden": "true" },
+    parts.map(([tone, count]) => count > 0 && h("i", { "data-key": tone, "data-tone": tone, style: `width:${percent(count, whole)}` })));
+
+export const pods = ({ replicas, running, succeeded, failed }) =>
+  h("span.pods", { title: `${running} running, ${succeeded} succeeded and ${failed} failed, of ${replicas}` },
+    meter(replicas, [["done", succeeded], ["active", running], ["failed", failed]]),
+    h("span.figure", `${number(running + succeeded)}/${number(replicas)}`));
+
+/** countdown fills up as an incident nears its deadline. */
+export function countdown(label, since, deadline, now) {
+  const start = Date.parse(since ?? deadline), end = Date.parse(deadline);
+  return h("span.countdown", { style: `--spent:${percent(now - start, end - start)}` }, end > now ? `${label} in ${duration(end - now)}` : `${label} is due`);
+}
+
+/** usage draws what a queue uses against its share, which is the notch. Beyond the notch it is borrowing. */
+export function usage({ resource, used, share, limit }) {
+  const scale = Math.max(used.value, share.value);
+  const borrowed = Math.max(0, used.value - share.value);
+  const summary = `${resource}: uses ${used.text} of a share of ${share.text}${borrowed ? ", borrowing the rest" : ""}${limit ? `; at most ${limit.text}` : ""}`;
+  return h("div.usage", { "data-key": resource, title: summary, role: "img", "aria-label": summary },
+    h("span.resource", resource.replace(/^.*\//, "")),
+    h("span.gauge",
+      meter(scale, [["active", used.value - borrowed], ["borrowed", borrowed]]),
+      share.value > 0 && h("b", { style: `left:${percent(share.value, scale)}` })),
+    h("span.figure", h("em", used.text), ` / ${share.text}`));
+}
