@@ -57,7 +57,8 @@ func TestOnlyALabelledPlainJobIsFailed(t *testing.T) {
 	e.FailurePolicy("default", incidentRule("image.not-found", "2s", basalt.ActionFail))
 	labelled, unlabelled := plainJob(e, "labelled", incidentMissingImage), plainJob(e, "unlabelled", incidentMissingImage)
 	podsOnly, managed := plainJob(e, "pods-only", incidentMissingImage), plainJob(e, "managed", incidentMissingImage)
-	unlabelled.Labels, podsOnly.Labels, podsOnly.Spec.Template.Labels = nil, nil, labelled.Labels
+	// A Job with no labels at all would be given those of its template.
+	unlabelled.Labels, podsOnly.Labels, podsOnly.Spec.Template.Labels = nil, map[string]string{"team": "a"}, labelled.Labels
 	managed.Spec.ManagedBy = new("example.com/dispatcher")
 	e.Create(unlabelled, podsOnly, managed)
 	managedPod := &corev1.Pod{ObjectMeta: e.Meta("managed-0"), Spec: managed.Spec.Template.Spec}

@@ -143,9 +143,9 @@ func (a *assessor) describe(problems []*problem, stored *basalt.Incident) basalt
 	return incident
 }
 
-// draft is an incident that differs from the stored one only in detail.
+// draft is an incident that differs from the stored one, its base, only in detail.
 type draft struct {
-	incident        basalt.Incident
+	base, incident  basalt.Incident
 	began, modified time.Time
 }
 
@@ -159,19 +159,17 @@ func (a *assessor) damp(incident, stored basalt.Incident) basalt.Incident {
 	}
 	cause := diagnosis.Cause(incident.Cause)
 	pending, ok := a.last.drafts[cause]
-	if !ok {
-		pending.began = a.now
+	if !ok || !equality.Semantic.DeepEqual(pending.base, stored) {
+		pending = draft{base: stored, began: a.now}
 	}
 	if !equality.Semantic.DeepEqual(pending.incident, incident) {
 		pending.incident, pending.modified = incident, a.now
 	}
-	ready := pending.modified.Add(settleTime)
-	if a.now.Before(ready) && a.now.Sub(pending.began) < maxDraftAge {
-		a.next.drafts[cause] = pending
+	a.next.drafts[cause] = pending
+	if ready := pending.modified.Add(settleTime); a.now.Before(ready) && a.now.Sub(pending.began) < maxDraftAge {
 		a.result.wakeBy(ready)
 		return stored
 	}
-	// Should this write fail, the draft settles again.
 	return incident
 }
 

@@ -42,7 +42,9 @@ func incidentAwaitPlainFailure(e *harness.Env, job *batchv1.Job) {
 
 func incidentAwaitHold(e *harness.Env, job *batch.Job, text string) {
 	e.T.Helper()
-	e.Await(job, "is held for "+text, func() bool { return len(job.Status.Incidents) == 1 && strings.Contains(job.Status.Incidents[0].Held, text) })
+	e.Await(job, "is held for "+text, func() bool {
+		return len(job.Status.Incidents) == 1 && strings.Contains(job.Status.Incidents[0].Held, text)
+	})
 }
 
 func TestDeadlinesSurviveRestartsAndWaitForEventwatch(t *testing.T) {
@@ -148,7 +150,9 @@ func TestALargeJobWithOneProblemHasOneIncidentAndFewWrites(t *testing.T) {
 	e.Must(err)
 	defer writes.Stop()
 	job := e.Job("a").Task("w", pods).Image(incidentMissingImage).Create()
-	complete := func(open []basalt.Incident) bool { return len(open) == 1 && open[0].Cause == "image.not-found" && open[0].Pods == pods }
+	complete := func(open []basalt.Incident) bool {
+		return len(open) == 1 && open[0].Cause == "image.not-found" && open[0].Pods == pods
+	}
 	e.Await(job, "has one incident for all its pods", func() bool { return complete(job.Status.Incidents) })
 
 	versions := map[string]bool{}
