@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/basalt-sh/basalt/internal/failurepolicy"
 	"github.com/basalt-sh/basalt/internal/jobspec"
 	"github.com/basalt-sh/basalt/internal/review"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
@@ -63,7 +62,6 @@ func Update(manifest, stored *unstructured.Unstructured, around Surroundings) re
 func judge(manifest *unstructured.Unstructured, around Surroundings) (client.Object, review.Report) {
 	object, errs := Decode(manifest)
 	report := review.Report{Errors: errs}
-	spec := field.NewPath("spec")
 	switch object := object.(type) {
 	case *batch.Job:
 		report.Merge(reviewJob(object, nil))
@@ -81,7 +79,7 @@ func judge(manifest *unstructured.Unstructured, around Surroundings) (client.Obj
 	case *bus.Command:
 		checkCommand(&report, object)
 	case *basalt.FailurePolicy:
-		report.Merge(review.Report{Errors: failurepolicy.Validate(object.Spec, spec), Warnings: failurepolicy.Warnings(object.Spec, spec)})
+		checkFailurePolicy(&report, object)
 	}
 	return object, report
 }

@@ -111,6 +111,13 @@ func TestLimits(t *testing.T) {
 	expectReport(t, validation.Create(chain(t, flowspec.MaxSteps+1), none), []string{"spec.flows: the limit is 1500"}, nil)
 	expectReport(t, validation.Create(jobOfTasks(t, jobspec.MaxTasks), none), nil, nil)
 	expectReport(t, validation.Create(jobOfTasks(t, jobspec.MaxTasks+1), none), []string{"spec.tasks: the limit is 1000"}, nil)
+
+	policy := func(rules, pattern int) *unstructured.Unstructured {
+		return parse(t, "kind: FailurePolicy\nspec:\n  rules:\n"+strings.Repeat("  - {action: Wait, message: "+strings.Repeat("a", pattern)+"}\n", rules))
+	}
+	expectReport(t, validation.Create(policy(validation.MaxFailureRules, 5), none), nil, nil)
+	expectReport(t, validation.Create(policy(validation.MaxFailureRules+1, 5), none), []string{"spec.rules: the limit is 500"}, nil)
+	expectReport(t, validation.Create(policy(1, validation.MaxMessagePattern+1), none), []string{"spec.rules[0].message: the limit is 1024"}, nil)
 }
 
 func BenchmarkCreate(b *testing.B) {
