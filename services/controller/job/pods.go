@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -206,7 +207,7 @@ func patchPod(ctx context.Context, writer client.Writer, change lifecycle.PodCha
 	}
 	target := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: change.Pod.Namespace, Name: change.Pod.Name}}
 	err = writer.Patch(ctx, target, client.RawPatch(types.StrategicMergePatchType, body))
-	if apierrors.IsInvalid(err) && !change.Stop {
+	if apierrors.IsInvalid(err) && (strings.Contains(err.Error(), "metadata.uid") || change.Track) {
 		// The name is another pod's by now, or the pod is being deleted and takes no new finalizer.
 		return nil
 	}

@@ -113,6 +113,12 @@ func (p *pass) setBlocked(blocker *batch.Blocker) {
 	memory.retryAt = time.Time{}
 	if blocker != nil {
 		memory.retryAt = p.now.Add(min(max(p.now.Sub(memory.blockedSince)/4, minRefusedRetry), maxRefusedRetry))
+		for _, open := range p.job.Status.Incidents {
+			// A verdict on a refusal must rest on a fresh answer.
+			if open.Deadline != nil && open.Deadline.Sub(p.now) < maxRefusedRetry && open.Held == "" {
+				memory.retryAt = p.now.Add(minRefusedRetry)
+			}
+		}
 		p.wake(memory.retryAt)
 	}
 }

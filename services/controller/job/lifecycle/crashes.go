@@ -14,6 +14,7 @@ import (
 	"github.com/basalt-sh/basalt/internal/diagnosis"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
+	"github.com/basalt-sh/basalt/pkg/events"
 )
 
 // The kubelet counts all of a container's restarts. Those that must not count
@@ -53,6 +54,9 @@ func (m *machine) failTask(at member, container corev1.ContainerStatus, count in
 		message: fmt.Sprintf("container %s of pod %s crashed %d times in a row, last with exit code %d (%s), and the maxRetry of task %s is %d",
 			container.Name, at.pod.Name, count, last.ExitCode, last.Reason, at.task.Name, at.task.MaxRetry),
 	}}
+	if finding := diagnosis.Ending(at.pod); finding.Class == events.Unrecoverable {
+		cause.reason = string(finding.Cause)
+	}
 	handled := m.raise(cause)
 	_, madeByBasalt := at.pod.Annotations[basalt.AttemptAnnotation]
 	if !handled && madeByBasalt && at.pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure {

@@ -52,6 +52,7 @@ func (m *machine) recordEndings() {
 			// An earlier ending restarted it.
 		case end.outcome == disrupted:
 			m.disrupt(end)
+		case end.outcome == failed && m.failedToStart(end):
 		default:
 			end.task.record(end.index, end.outcome == succeeded)
 			m.raiseEnding(end)
@@ -73,6 +74,24 @@ func (m *machine) raiseEnding(end ending) {
 		m.raise(cause)
 	}
 	m.completeAtMinSuccess()
+}
+
+// failedToStart gives the FailurePolicy a pod that failed without ever running, and reports whether it took it.
+func (m *machine) failedToStart(end ending) bool {
+	rule := m.Incidents.Policy.Match(end.finding)
+	if !m.Incidents.Enforce || rule.Action == basalt.ActionWait || diagnosis.Started(end.pod) || end.finding.Cause == diagnosis.ContainerFailed {
+		return false
+	}
+	cause := trigger{member: end.member, event: vcbus.PodEvictedEvent, at: end.at, why: end.why(), charge: batch.ChargeDisruption, delay: rule.Timeout}
+	cause.message += ". " + diagnosis.Lookup(end.finding.Cause).Mend
+	if rule.Action == basalt.ActionRetry || end.task.started {
+		m.retry([]member{end.member}, cause)
+		return m.active()
+	}
+	end.task.record(end.index, false)
+	cause.event = vcbus.PodFailedEvent
+	m.actAfter(rule.Timeout, failJob, cause)
+	return true
 }
 
 func (m *machine) completeAtMinSuccess() {

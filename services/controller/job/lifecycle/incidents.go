@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	vcbus "volcano.sh/apis/pkg/apis/bus/v1alpha1"
 
+	"github.com/basalt-sh/basalt/internal/diagnosis"
 	"github.com/basalt-sh/basalt/internal/outbox"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
@@ -24,6 +25,12 @@ func Workload(job *batch.Job, pods []*corev1.Pod, group *scheduling.PodGroup, bl
 	for member := range r.members() {
 		if r.live(member) || member.pod.DeletionTimestamp != nil {
 			workload.Pods = append(workload.Pods, member.pod)
+			member.task.started = member.task.started || started(member.pod)
+		}
+	}
+	for _, pod := range r.surplus {
+		if pod.DeletionTimestamp != nil {
+			workload.Pods = append(workload.Pods, pod)
 		}
 	}
 	if blocked != nil && blocked.Task != "" && active(job.Status.State.Phase) {
@@ -61,7 +68,7 @@ func (m *machine) enforceVerdicts() {
 			}
 		}
 		switch {
-		case len(affected) == 0 && len(verdict.Pods) > 0:
+		case len(affected) == 0 && len(verdict.Pods) > 0 && verdict.Incident.Cause != string(diagnosis.PodStuckTerminating):
 			// Those pods are on their way out already.
 		case verdict.Action == basalt.ActionFail:
 			m.act(failJob, cause)

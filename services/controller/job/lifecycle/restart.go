@@ -87,14 +87,14 @@ func (m *machine) joinsLastRestart(cause trigger) bool {
 			return false
 		}
 	}
-	return last.Action != "" && !cause.at.After(last.EndTime.Add(togetherWindow))
+	// A pod that fails while a disrupted peer is still missing is not at fault, however long that takes.
+	missesPeer := cause.charge == batch.ChargeRetry && last.Charge != batch.ChargeRetry && !m.status.AllStarted
+	return last.Action != "" && (missesPeer && last.Action != vcbus.RestartJobAction || !cause.at.After(last.EndTime.Add(togetherWindow)))
 }
 
 // pay takes a restart from its budget, or says why it cannot.
 func (m *machine) pay(cause trigger) (refusal string) {
-	if m.ranFor(cause.at) >= refillRun {
-		m.status.Disruptions = 0
-	}
+	m.creditRun(cause.at)
 	switch cause.charge {
 	case batch.ChargeRetry:
 		if m.status.RetryCount >= m.Job.Spec.MaxRetry {
@@ -110,17 +110,21 @@ func (m *machine) pay(cause trigger) (refusal string) {
 	return ""
 }
 
-func (m *machine) ranFor(until time.Time) time.Duration {
+// creditRun forgets old trouble if the job has run well until now.
+func (m *machine) creditRun(until time.Time) {
 	if m.status.StartTime == nil || m.status.State.Phase != vcbatch.Running {
-		return 0
+		return
 	}
-	return until.Sub(m.status.StartTime.Time)
+	ran := min(until.Sub(m.status.StartTime.Time), until.Sub(m.status.State.LastTransitionTime.Time))
+	if ran >= steadyRun {
+		m.status.QuickRestarts = 0
+	}
+	if ran >= refillRun {
+		m.status.Disruptions = 0
+	}
 }
 
 func (m *machine) nextAttempt(action vcbus.Action, cause trigger) {
-	if m.ranFor(cause.at) >= steadyRun {
-		m.status.QuickRestarts = 0
-	}
 	m.holdCreation(max(m.Backoff.after(m.status.QuickRestarts), cause.delay))
 	m.status.QuickRestarts++
 

@@ -291,3 +291,35 @@ func (w *world) play(pick, move int) {
 		w.command(vcbus.AbortJobAction)
 	}
 }
+
+func TestAPodThatFailsForWantOfADisruptedPeerSpendsNoRetry(t *testing.T) {
+	w := newWorld(t, task("w", 2), on(vcbus.PodFailedEvent, vcbus.RestartJobAction))
+	w.runAll()
+	w.delete("j-w-0")
+	w.settle()
+	w.wait(time.Minute)
+	w.exit("j-w-1", 1)
+	w.runAll()
+	w.expect(state{phase: "Running", disruptions: 1, pods: 2})
+	w.wait(time.Minute)
+	w.exit("j-w-1", 1)
+	w.expect(state{phase: "Restarting", reason: "BackOff", retries: 1, disruptions: 1})
+}
+
+func TestAMissingExecutableIsNotRetriedUnlessItsTaskHasRun(t *testing.T) {
+	for peerRuns, want := range map[bool]state{
+		false: {phase: "Failed", reason: "container.bad-command", failed: 1, pods: 1},
+		true:  {phase: "Pending", reason: "BackOff", disruptions: 1, pods: 1},
+	} {
+		w := newWorld(t, task("w", 2), on(vcbus.PodFailedEvent, vcbus.RestartJobAction))
+		w.settle()
+		if peerRuns {
+			w.run("j-w-1")
+		}
+		w.run("j-w-0")
+		w.exit("j-w-0", 128)
+		exit := w.pod("j-w-0").Status.ContainerStatuses[0].State.Terminated
+		exit.Reason, exit.Message = "StartError", `OCI runtime create failed: unable to start container process: exec: "train.sh": executable file not found in $PATH`
+		w.expect(want)
+	}
+}

@@ -136,6 +136,9 @@ func (m *machine) setPhase(phase vcbatch.JobPhase, cause why) {
 	}
 	now := wholeSecond(m.Now)
 	if state.Phase == vcbatch.Running {
+		if phase == vcbatch.Pending || phase == vcbatch.Aborting {
+			m.creditRun(m.Now)
+		}
 		m.status.ActiveTime = &metav1.Duration{Duration: m.activeTime().Truncate(time.Second)}
 	}
 	state.Phase, state.LastTransitionTime = phase, now
