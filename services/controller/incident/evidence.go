@@ -81,6 +81,8 @@ type evidence struct {
 	byAge    list.List
 	bytes    int
 	arrivals uint64
+	// overflowed is when a dossier was last dropped for lack of room.
+	overflowed time.Time
 }
 
 func newEvidence() *evidence {
@@ -105,6 +107,7 @@ func (e *evidence) add(signal *events.Signal, now time.Time) bool {
 	e.bytes += file.bytes()
 	for e.bytes > maxEvidenceBytes {
 		e.remove(e.byAge.Front())
+		e.overflowed = now
 	}
 	return news && slices.ContainsFunc(traces, func(t trace) bool { return !t.benign() })
 }
@@ -185,6 +188,12 @@ func (e *evidence) quietSince(since time.Time) []events.ObjectRef {
 		quiet = append(quiet, element.Value.(*dossier).object)
 	}
 	return quiet
+}
+
+func (e *evidence) lastOverflow() time.Time {
+	e.mutex.Lock()
+	defer e.mutex.Unlock()
+	return e.overflowed
 }
 
 func (e *evidence) size() int {

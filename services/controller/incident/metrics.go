@@ -34,7 +34,7 @@ func newMetrics(registry prometheus.Registerer, tracker *Tracker) *metrics {
 			Name: "basalt_incidents_total", Help: "Incidents by outcome: resolved, retried, failed, or expired with no action taken.",
 		}, []string{"cause", "outcome"}),
 		resourceSeconds: auto.NewCounterVec(prometheus.CounterOpts{
-			Name: "basalt_stuck_resource_seconds_total", Help: "Cores, bytes and GPUs that workloads with an open incident have reserved on nodes, times seconds.",
+			Name: "basalt_stuck_resource_seconds_total", Help: "Cores, bytes and GPUs that stuck workloads have reserved on nodes, times seconds.",
 		}, []string{"resource"}),
 		lag:       auto.NewGauge(prometheus.GaugeOpts{Name: "basalt_signal_lag_seconds", Help: "How old eventwatch's latest heartbeat was when it was read."}),
 		heartbeat: auto.NewGauge(prometheus.GaugeOpts{Name: "basalt_eventwatch_heard_timestamp_seconds", Help: "The time of the latest heartbeat read from eventwatch."}),
@@ -129,7 +129,11 @@ func (m *metrics) charge(span time.Duration) {
 
 // heldBy returns what a workload's pods have reserved on nodes, if it is in trouble. GPUs of all makes count as one resource.
 func heldBy(pods []*corev1.Pod, open []basalt.Incident) corev1.ResourceList {
-	if !slices.ContainsFunc(open, func(incident basalt.Incident) bool { return incident.Class != string(events.Benign) }) {
+	// An elastic job whose spare pods wait for room is not stuck.
+	stuck := func(incident basalt.Incident) bool {
+		return !slices.Contains([]string{"progress", "capacity", "scheduling", "quota"}, family(diagnosis.Cause(incident.Cause)))
+	}
+	if !slices.ContainsFunc(open, stuck) {
 		return nil
 	}
 	held := corev1.ResourceList{}

@@ -106,10 +106,11 @@ func (s *situation) problemFrom(pod *corev1.Pod, trouble []trace) *problem {
 	found := &problem{trace: slices.MaxFunc(trouble, compareTelling), related: trouble, pod: pod, stage: stageOf(trouble[0])}
 	found.rule = s.ruleFor(found.trace, trouble)
 
-	// A claim that fails to provision is unbound all the same, so a rule written for that applies.
-	if i := slices.IndexFunc(trouble, func(t trace) bool { return t.Cause == diagnosis.VolumeClaimUnbound }); i >= 0 && found.claim != "" && found.rule.BuiltIn {
-		if rule := s.ruleFor(trouble[i], trouble); !rule.BuiltIn {
-			found.Cause, found.Class, found.rule = trouble[i].Cause, trouble[i].Class, rule
+	for _, t := range trouble {
+		if found.rule.BuiltIn && isTrueBeside(t.Cause, found.Cause) {
+			if rule := s.ruleFor(t, trouble); !rule.BuiltIn {
+				found.Cause, found.Class, found.rule = t.Cause, t.Class, rule
+			}
 		}
 	}
 	if found.restored {
@@ -122,20 +123,27 @@ func (s *situation) problemFrom(pod *corev1.Pod, trouble []trace) *problem {
 	return found
 }
 
+// isTrueBeside reports whether a cause still holds when a more specific one does, so that a rule written for it applies.
+func isTrueBeside(general, specific diagnosis.Cause) bool {
+	switch general {
+	case diagnosis.VolumeClaimUnbound:
+		return specific == diagnosis.VolumeProvisionRetry
+	case diagnosis.ContainerCrashBackoff, diagnosis.ContainerFailed:
+		return specific != general
+	}
+	return false
+}
+
 // ruleFor matches the policy with the cause of one trace, and the reason and message of any that describe the same problem.
 func (s *situation) ruleFor(telling trace, related []trace) failurepolicy.Rule {
 	others := make([]diagnosis.Finding, 0, len(related))
 	for _, t := range related {
-		if t.Cause == telling.Cause || vague(t.Cause) || t.stageIsShared(telling) {
+		// A registry's earlier answer no longer describes it.
+		if t.Cause == telling.Cause || vague(t.Cause) || stageOf(t) != stageImage {
 			others = append(others, diagnosis.Finding{Observation: t.Observation, Cause: telling.Cause, Class: telling.Class})
 		}
 	}
 	return s.policy.MatchAny(telling.Finding, others...)
-}
-
-// stageIsShared reports whether two causes can be true at once. A later answer from a registry replaces an earlier one.
-func (t trace) stageIsShared(other trace) bool {
-	return stageOf(t) == stageOf(other) && stageOf(t) != stageImage
 }
 
 // relisten is how long eventwatch takes to repeat all that still matters, with a margin.
@@ -192,8 +200,12 @@ func withoutVague(problems []*problem) []*problem {
 		}
 	}
 	return slices.DeleteFunc(problems, func(p *problem) bool {
-		if p.Cause == diagnosis.Unknown {
+		switch p.Cause {
+		case diagnosis.Unknown:
 			return p.rule.BuiltIn && len(explained) > 0
+		case diagnosis.ContainerFailed:
+			// One exit holds nothing up: the kubelet is about to start the container again.
+			return p.rule.BuiltIn
 		}
 		return vague(p.Cause) && explained[p.stage]
 	})

@@ -213,6 +213,15 @@ func TestClaims(t *testing.T) {
 		r.pass(24 * time.Hour)
 		r.expectOpen("capacity.insufficient Wait")
 	})
+	t.Run("nor does waiting for the gang", func(t *testing.T) {
+		r := newRig(t)
+		pod, _ := r.podWithClaim("a")
+		r.unschedulable(pod, unboundText)
+		r.pass(9 * time.Minute)
+		r.unschedulable(pod, "2/3 tasks in gang unschedulable: pod group is not ready")
+		r.pass(24 * time.Hour)
+		r.expectOpen("scheduling.gang Wait")
+	})
 	t.Run("silent provisioning has a deadline", func(t *testing.T) {
 		r := newRig(t)
 		_, claim := r.podWithClaim("a")
@@ -236,6 +245,28 @@ func TestRulesMatchAnySignalOfTheProblemButOnlyItsCause(t *testing.T) {
 		r.pass(time.Second)
 		r.expectOpen(want)
 	}
+}
+
+func TestACrashLoopIsOneIncidentNamedForItsLatestExit(t *testing.T) {
+	r := newRig(t)
+	pod := r.pod("a")
+	pod.Status.Phase = corev1.PodRunning
+	exit := func(reason string) {
+		r.now = r.now.Add(time.Minute)
+		r.evidence.add(signalOf(pod, events.OriginTerminated, reason, "", r.now), r.now)
+		r.pass(time.Second)
+	}
+	exit("Error")
+	r.expectOpen()
+	r.wait(pod, "CrashLoopBackOff", "back-off 10s restarting failed container")
+	exit("OOMKilled")
+	r.expectOpen("limit.oom-killed Wait")
+	exit("Error")
+	r.expectOpen("container.crash-backoff Wait")
+	exit("OOMKilled")
+	r.setRules(basalt.FailureRule{Cause: "container.crash-backoff", Timeout: "10m", Action: basalt.ActionFail})
+	r.pass(time.Hour)
+	r.expectVerdict("container.crash-backoff Fail", 13*time.Minute+2*time.Second)
 }
 
 func TestASilentNodeIsRetried(t *testing.T) {

@@ -67,6 +67,9 @@ func (s *situation) unboundClaims(pod *corev1.Pod) map[string]*corev1.Persistent
 
 // standing returns the traces of trouble that neither the live objects nor later progress have disproved.
 func (s *situation) standing(pod *corev1.Pod, traces []trace) []trace {
+	if len(traces) == 0 {
+		return nil
+	}
 	live := diagnosis.LiveState{Pod: pod, Node: s.nodes[pod.Spec.NodeName], Claims: map[string]*corev1.PersistentVolumeClaim{}}
 	for _, name := range diagnosis.ClaimNames(pod) {
 		live.Claims[name] = s.claims[name]
@@ -100,6 +103,8 @@ func disproves(later, trouble trace) bool {
 	switch {
 	case trouble.follows(later), at >= stageImage && !sameContainer(later, trouble):
 		return false
+	case later.Origin == events.OriginTerminated && trouble.Origin == events.OriginTerminated:
+		return later.follows(trouble)
 	case later.Reason == reasonAttached:
 		return trouble.Reason == "FailedAttachVolume" && firstQuoted(later.Message) == firstQuoted(trouble.Message)
 	}
@@ -117,7 +122,7 @@ func firstQuoted(text string) string {
 }
 
 // withCurrentPlacement drops what the scheduler said earlier if it now says something else.
-// Above all, a pod that waits for room is not waiting for its claims: they may bind only once it has a node.
+// Above all, a pod that waits for room or for its gang is not waiting for its claims: they may bind only once it has a node.
 func withCurrentPlacement(pod *corev1.Pod, standing []trace) []trace {
 	placing := func(t trace) bool { return stageOf(t) == stagePlace }
 	if !slices.ContainsFunc(standing, placing) {
@@ -130,7 +135,7 @@ func withCurrentPlacement(pod *corev1.Pod, standing []trace) []trace {
 	if family(current) == "scheduling" && slices.ContainsFunc(standing, func(t trace) bool { return t.Reason == reasonProvisioning }) {
 		current = diagnosis.VolumeClaimUnbound
 	}
-	if current == "" || vague(current) {
+	if current == "" || current == diagnosis.SchedulingConflict || current == diagnosis.Unknown {
 		return standing
 	}
 	return slices.DeleteFunc(standing, func(t trace) bool {

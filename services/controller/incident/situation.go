@@ -26,7 +26,7 @@ type situation struct {
 	found map[configRef]time.Time
 	// heard is the time up to which all of eventwatch's signals have been read.
 	heard time.Time
-	// listeningSince is when this process began to hear eventwatch, or zero if it has not yet.
+	// listeningSince is the time from which every signal has been heard and kept, or zero if none has.
 	listeningSince time.Time
 	// outage says whether a cause is failing many workloads at once. It may be nil.
 	outage func(scope string) outage

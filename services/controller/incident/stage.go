@@ -95,7 +95,11 @@ func family(cause diagnosis.Cause) string {
 
 // vague causes say that a pod is held up, but not by what. They yield to any cause that does.
 func vague(cause diagnosis.Cause) bool {
-	return cause == diagnosis.ImageBackoff || cause == diagnosis.SchedulingGang || cause == diagnosis.SchedulingConflict || cause == diagnosis.Unknown
+	switch cause {
+	case diagnosis.ImageBackoff, diagnosis.SchedulingGang, diagnosis.SchedulingConflict, diagnosis.ContainerFailed, diagnosis.Unknown:
+		return true
+	}
+	return false
 }
 
 // hasPassed reports whether a pod's status shows it to be beyond a stage of starting up.

@@ -125,6 +125,7 @@ func (t *Tracker) followUp(current, previous *tracked, s *situation) {
 func (t *Tracker) gather(ctx context.Context, s *situation) error {
 	// The heartbeat is read first: all that it vouches for must be among the traces.
 	s.heard, s.listeningSince = t.hearing.of(s.Object.GetNamespace())
+	s.listeningSince = latest(s.listeningSince, t.evidence.lastOverflow())
 	s.outage = func(scope string) outage { return t.breaker.outage(scope, s.now) }
 	s.traces, s.claims, s.nodes = map[objectKey][]trace{}, map[string]*corev1.PersistentVolumeClaim{}, map[string]*corev1.Node{}
 	// Part of a replay would show trouble without the progress that ended it.

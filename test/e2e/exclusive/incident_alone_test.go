@@ -46,6 +46,7 @@ func TestIncidentsRunAlone(t *testing.T) {
 
 	controller.Stop()
 	policyCRD := incidentRemoveCRDs(e)
+	controller.Start()
 	controller.Restart(`--failure-rules={rules: [{cause: image.not-found, timeout: 1s, action: Fail}]}`)
 	incidentAwaitPlainFailure(e, incidentPlainJob(e, "plain"))
 	e.AwaitEvent("plain", "IncidentPolicyUnusable", "install the FailurePolicy CRD")

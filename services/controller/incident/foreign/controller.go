@@ -99,7 +99,12 @@ func (r *reconciler) Reconcile(ctx context.Context, ref events.ObjectRef) (recon
 		return r.close(ctx, entry, w, now)
 	}
 
-	assessment := r.tracker.Assess(ctx, r.describe(w, entry, now), now)
+	described := r.describe(w, entry, now)
+	assessment := r.tracker.Assess(ctx, described, now)
+	if described.Refusal != nil && assessment.WakeAt.IsZero() {
+		// Nothing announces that a refusal has grown too old to be believed.
+		assessment.WakeAt = now.Add(time.Minute)
+	}
 	for _, verdict := range assessment.Verdicts {
 		// Acting comes first: if it fails, the incident is still on record and the verdict is given again.
 		if ended, err := r.carryOut(ctx, w, entry, verdict, assessment.Policy.MaxDisruptions(), now); err != nil {
