@@ -158,3 +158,11 @@ func TestOtherWorkloadsAreToldAndNeverEnded(t *testing.T) {
 	}
 	incidentStory(e, bus, "workspace", "incident.opened", "incident.expired", "incident.resolved")
 }
+
+func TestThePlainJobExampleFailsAsItSays(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	e.AddNodes(1, "")
+	e.ApplyFile("examples/incidents/plain-job.yaml")
+	plainJobFails(e, &batchv1.Job{ObjectMeta: e.Meta("typo")}, "image.not-found")
+}

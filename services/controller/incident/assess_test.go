@@ -265,3 +265,25 @@ func TestTheBusCannotChangeAVerdict(t *testing.T) {
 		}
 	})
 }
+
+func BenchmarkAssessAThousandPods(b *testing.B) {
+	for name, prepare := range map[string]func(*rig, *corev1.Pod){
+		"running": func(_ *rig, pod *corev1.Pod) { run(pod) },
+		"stuck": func(r *rig, pod *corev1.Pod) {
+			r.event(pod, "Pulling", pullingText)
+			r.event(pod, "Failed", notFoundText)
+			r.wait(pod, "ImagePullBackOff", backOffText)
+		},
+	} {
+		b.Run(name, func(b *testing.B) {
+			r := newRig(b)
+			for i := range 1000 {
+				prepare(r, r.pod(fmt.Sprint("w-", i)))
+			}
+			r.step()
+			for b.Loop() {
+				assess(&r.situation, r.memory)
+			}
+		})
+	}
+}
