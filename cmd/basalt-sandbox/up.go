@@ -61,6 +61,9 @@ The control plane is real; nodes labelled sim.basalt.sh/node are simulated. In a
 
 Logs are in %s. Ctrl-C stops everything.
 `, layout.ShellQuote(running.Dir.Env()), running.Dir.Path("logs"))
+	if running.UIURL != "" {
+		fmt.Println("Basalt's page is at", running.UIURL)
+	}
 }
 
 func readyCommand() *cobra.Command {

@@ -28,6 +28,7 @@ type Options struct {
 	Replicas   int
 	NATS       bool
 	Install    bool
+	UI         bool
 	Audit      bool
 	APIAddr    string
 	APIHosts   []string
@@ -58,6 +59,7 @@ func (o *Options) AddFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&o.Replicas, "replicas", o.Replicas, "processes for each service but admission; the further ones are named controller-2 and so on")
 	flags.BoolVar(&o.NATS, "nats", o.NATS, "run NATS; without it the services use BASALT_NATS_URL")
 	flags.BoolVar(&o.Install, "install", o.Install, "install Basalt's CRDs and RBAC; false gives a bare cluster with no services")
+	flags.BoolVar(&o.UI, "ui", o.UI, "also run basalt ui, the web page")
 	flags.BoolVar(&o.Audit, "audit", o.Audit, "record the services' API requests in DIR/logs/audit.log")
 	flags.StringVar(&o.APIAddr, "api-addr", o.APIAddr, "`ip:port` for the API server (default: a free loopback port)")
 	flags.StringSliceVar(&o.APIHosts, "api-host", o.APIHosts, "further `names` of the API server; the services' kubeconfigs use the first")

@@ -35,6 +35,8 @@ const stepTimeout = 4 * time.Minute
 type Sandbox struct {
 	layout.Access
 	Dir layout.Dir
+	// UIURL is the address of the web page, if it runs.
+	UIURL string
 	// Client has an administrator's rights.
 	Client client.Client
 
@@ -164,7 +166,8 @@ func (s *Sandbox) startWorkers(ctx context.Context) error {
 	if len(s.options.Services) > 0 {
 		s.say("Starting Basalt: %s", strings.Join(s.options.Services, ", "))
 	}
-	if err := errors.Join(s.startControllerManager(), s.startSimulator(), s.startServices(), s.startKubeScheduler(), s.startRealNode(ctx), s.createNodes(ctx)); err != nil {
+	if err := errors.Join(s.startControllerManager(), s.startSimulator(), s.startServices(), s.startKubeScheduler(), s.startUI(),
+		s.startRealNode(ctx), s.createNodes(ctx)); err != nil {
 		return err
 	}
 	for _, check := range []struct {
@@ -217,7 +220,7 @@ func (s *Sandbox) Stop() {
 			s.say("%v", err)
 		}
 		// The services go first, while they can still give up their leases and flush their events.
-		clients := []string{layout.RealNode, layout.Simulator, layout.KubeScheduler, layout.ControllerManager}
+		clients := []string{layout.UI, layout.RealNode, layout.Simulator, layout.KubeScheduler, layout.ControllerManager}
 		for _, r := range s.replicas() {
 			clients = append(clients, r.name)
 		}

@@ -81,7 +81,24 @@ func (s *Sandbox) startServices() error {
 	return nil
 }
 
+func (s *Sandbox) startUI() error {
+	if !s.options.UI {
+		return nil
+	}
+	s.UIURL = "http://" + s.state.address(uiSlot) + "/"
+	return s.supervisor.Start(supervisor.Spec{
+		Name:    layout.UI,
+		Command: []string{s.sibling("basalt"), "ui", "--kubeconfig=" + s.Kubeconfig, "--addr=" + s.state.address(uiSlot)},
+		Env:     []string{"NATS_URL=" + s.NATSURL},
+	})
+}
+
 func (s *Sandbox) servicesReady(ctx context.Context) error {
+	if s.options.UI {
+		if err := getOK(ctx, s.UIURL); err != nil {
+			return fmt.Errorf("the web page: %w; see %s", err, s.Dir.Log(layout.UI))
+		}
+	}
 	for _, r := range s.replicas() {
 		if err := getOK(ctx, "http://"+r.httpAddress+"/readyz"); err != nil {
 			return fmt.Errorf("%s: %w; see %s", r.name, err, s.Dir.Log(r.name))

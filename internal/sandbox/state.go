@@ -72,6 +72,7 @@ const (
 	simulatorSlot
 	webhookSlot
 	tunnelSlot
+	uiSlot
 	firstServiceSlot
 	blockSize = 32
 )

@@ -231,6 +231,14 @@ func (s *Sandbox) Stop() error {
 	return nil
 }
 
+// Kill ends a sandbox that this process started with SIGKILL, which it sends to the parent alone.
+func (s *Sandbox) Kill() error {
+	err := s.command.Process.Kill()
+	<-s.exited
+	s.command = nil
+	return err
+}
+
 // Binary returns the path of one of Basalt's built programs, such as "basalt".
 func Binary(name string) string {
 	if dir := os.Getenv("BASALT_TEST_BIN"); dir != "" {

@@ -19,6 +19,7 @@ const (
 	KubeScheduler     = "kube-scheduler"
 	NATS              = "nats"
 	Simulator         = "simulator"
+	UI                = "ui"
 	RealNode          = "real-node"
 	Containerd        = "containerd"
 	Kubelet           = "kubelet"
