@@ -48,8 +48,7 @@ type index struct {
 	causeByReason map[string]Cause
 	topics        []*matcher
 	topicByReason map[string]*matcher
-	// The topics that the kind of observation selects, whatever its reason.
-	scheduling, exit *matcher
+	exit          *matcher
 }
 
 func compile() *index {
@@ -58,7 +57,6 @@ func compile() *index {
 		byCause:       map[Cause]Entry{},
 		causeByReason: map[string]Cause{},
 		topicByReason: map[string]*matcher{},
-		scheduling:    schedulingTopic().compile(),
 		exit:          exitTopic().compile(),
 	}
 	for _, entry := range x.entries {

@@ -42,13 +42,15 @@ func causeOf(o Observation) Cause {
 	if cause, ok := catalog.causeByReason[o.Reason]; ok {
 		return cause
 	}
-	if topic := topicOf(o); topic != nil {
+	if topic, ok := catalog.topicByReason[o.Reason]; ok {
 		// For a state with no message, read the Event that the kubelet makes of it.
 		return topic.cause(toProse(cmp.Or(o.Message, "Error: "+o.Reason)))
 	}
 	switch {
 	case o.Origin == events.OriginTerminated:
 		return causeOfExit(o)
+	case o.Type == string(corev1.PodScheduled): // Schedulers keep Unschedulable for what a new node would mend.
+		return SchedulingGang
 	case strings.HasPrefix(o.Reason, "OutOf"): // The kubelet appends the resource's name.
 		return NodeAdmissionRejected
 	}
@@ -59,16 +61,6 @@ func causeOf(o Observation) Cause {
 		}
 	}
 	return causeOfUnrecognised(o)
-}
-
-func topicOf(o Observation) *matcher {
-	if topic, ok := catalog.topicByReason[o.Reason]; ok {
-		return topic
-	}
-	if o.Type == string(corev1.PodScheduled) {
-		return catalog.scheduling
-	}
-	return nil
 }
 
 // causeOfExit trusts little of the message, which is the program's own output.

@@ -61,7 +61,7 @@ func placementEntries() []Entry {
 		Cause: QuotaExceeded, Specificity: specific, proof: podScheduled(),
 		Meaning: "A ResourceQuota or a queue's share is used up.",
 		Mend:    "Wait for other work to end, request less, or raise the quota.",
-		Reasons: []string{"OverQuota", "OverLimit", "NonPreemptibleOverQuota"},
+		Reasons: []string{"OverQuota", "OverLimit", "NonPreemptibleOverQuota", "QueueCapability", "QueueGuarantee"},
 	}, {
 		Cause: AdmissionWebhookUnavailable, Specificity: specific, proof: podExists(),
 		Meaning: "The API server could not get an answer from an admission webhook.",
@@ -96,7 +96,7 @@ func placementEntries() []Entry {
 		Cause: VolumeClaimUnbound, Specificity: general, proof: claimsBound(),
 		Meaning: "A PersistentVolumeClaim has no volume yet.",
 		Mend:    "Check that the claim's StorageClass exists and that its provisioner runs, or create a matching PersistentVolume.",
-		Reasons: []string{"VolumeMismatch", "ClaimLost", "ClaimMisbound"},
+		Reasons: []string{"VolumeMismatch", "ClaimLost", "ClaimMisbound", "WaitingForVolumes"},
 	}, {
 		Cause: VolumeClaimMissing, Specificity: specific, proof: claimsExist(),
 		Meaning: "A PersistentVolumeClaim does not exist, or is being deleted.",

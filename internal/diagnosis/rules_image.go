@@ -4,7 +4,7 @@ func inspectTopic() Topic {
 	return Topic{
 		Name:      "Looking for the image on the node",
 		Reasons:   []string{"InspectFailed", "ImageInspectError"},
-		Phrases:   []string{"^failed to inspect image", "^failed to apply default image tag", "^error: imageinspecterror"},
+		Phrases:   []string{"^failed to inspect image", "^failed to apply default image tag", "^error: imageinspecterror:"},
 		Rules:     []Rule{when(ImageInvalidName, invalidNamePhrases()...)},
 		Otherwise: RuntimeBusy,
 	}
@@ -25,8 +25,8 @@ func pullTopic() Topic {
 		Name:    "Pulling an image",
 		Reasons: []string{"ErrImagePull", "ImagePullBackOff", "RegistryUnavailable", "SignatureValidationFailed"},
 		Phrases: []string{
-			"^failed to pull image", "^back-off pulling image", "^error: errimagepull", "^error: imagepullbackoff",
-			"^error: invalidimagename:", "^error: errimageneverpull:", "^error: registryunavailable", "^error: signaturevalidationfailed:",
+			"^failed to pull image", "^back-off pulling image", "^error: errimagepull:", "^error: imagepullbackoff:",
+			"^error: invalidimagename:", "^error: errimageneverpull:", "^error: registryunavailable:", "^error: signaturevalidationfailed:",
 			"with errimagepull:", "with imagepullbackoff:", "is not present with pull policy of never", "failed to pull and unpack image",
 		},
 		Rules: []Rule{
@@ -59,7 +59,7 @@ func pullTopic() Topic {
 				"access to the resource is denied", "access to the requested resource is not authorized", "is not authorized to perform",
 				"invalid username/password", "incorrect username or password", "authorization token has expired", ": insufficient_scope:", ": access denied", ": access forbidden"),
 			// These carry no error of their own.
-			when(ImageBackoff, `^back-off pulling image "":`, "^error: errimagepull", "^error: imagepullbackoff", "with imagepullbackoff:"),
+			when(ImageBackoff, `^back-off pulling image "":`, "^error: errimagepull:", "^error: imagepullbackoff:", "with imagepullbackoff:"),
 		},
 		Otherwise: ImageRegistryUnavailable,
 	}

@@ -45,7 +45,7 @@ func racePhrases() []string {
 func schedulingTopic() Topic {
 	return Topic{
 		Name:    "Finding a node",
-		Reasons: []string{"FailedScheduling", "Unschedulable", "SchedulerError", "NotEnoughResources", "PodUnschedulable"},
+		Reasons: []string{"FailedScheduling", "Unschedulable", "SchedulerError", "NotEnoughResources", "PodUnschedulable", "ClaimNotReady", "BindRefused"},
 		Phrases: []string{"nodes are available:", "nodes are unavailable:", "^no nodes available", "^no nodes are available"},
 		// What follows says why preemption would not help, which is not why the pod waits.
 		Until:     ": preemption:",

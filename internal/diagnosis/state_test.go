@@ -130,7 +130,7 @@ func TestFromPodReadsEverySource(t *testing.T) {
 		got = append(got, o.Container+" "+string(Classify(o).Cause))
 	}
 	want := []string{
-		" node.lost", " scheduling.constraints", " pod.evicted", "init progress.container",
+		" node.lost", " scheduling.gang", " pod.evicted", "init progress.container",
 		"side image.invalid-name", "loop container.crash-backoff", "loop limit.oom-killed",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
