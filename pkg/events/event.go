@@ -37,6 +37,8 @@ type Event struct {
 	// Repeat, if not 0, has the bus store the event again although it has just seen its ID.
 	// Use a new number each time. It is not part of the CloudEvent.
 	Repeat int64
+	// Delivery counts the times that a subscription has been given the event, from 1. It is not part of the CloudEvent.
+	Delivery int
 }
 
 // NewID derives an event's ID from the facts that make it distinct.

@@ -29,6 +29,14 @@ func DefaultStreamLimits() StreamLimits {
 	return StreamLimits{Replicas: 1, SignalAge: time.Hour, SignalBytes: 256 << 20, LifecycleAge: 7 * 24 * time.Hour, LifecycleBytes: 512 << 20}
 }
 
+// Limits returns what the client was given WithStreams, or else the defaults.
+func (c *Client) Limits() StreamLimits {
+	if c.limits == nil {
+		return DefaultStreamLimits()
+	}
+	return *c.limits
+}
+
 // StreamOf returns the name of the stream that holds a noun's events.
 func StreamOf(noun Noun) string {
 	if noun == NounSignal || noun == NounHeartbeat {

@@ -32,6 +32,21 @@ func Durable(name string) SubscribeOption {
 	return func(s *subscription) { s.durable = name }
 }
 
+// InOrder makes a durable subscription hold back each stream's later events until the handler has taken the one before.
+func InOrder() SubscribeOption {
+	return func(s *subscription) { s.inOrder = true }
+}
+
+// RetryAfter wraps a handler's error to say how long a durable subscription waits before it delivers the event again.
+func RetryAfter(delay time.Duration, err error) error { return retryAfter{error: err, delay: delay} }
+
+type retryAfter struct {
+	error
+	delay time.Duration
+}
+
+func (r retryAfter) Unwrap() error { return r.error }
+
 // WithHeartbeats adds eventwatch's heartbeats, in order among the signals.
 func WithHeartbeats() SubscribeOption {
 	return func(s *subscription) { s.heartbeats = true }
@@ -39,6 +54,8 @@ func WithHeartbeats() SubscribeOption {
 
 const (
 	redeliveryDelay = 2 * time.Second
+	// progressInterval is well within the server's default of 30 s for an acknowledgement.
+	progressInterval = 10 * time.Second
 	// idleCheck is how often a quiet subscription looks for a reconnect, after which its consumer may be gone.
 	idleCheck = 2 * time.Second
 )
@@ -48,6 +65,7 @@ type subscription struct {
 	since      time.Time
 	durable    string
 	heartbeats bool
+	inOrder    bool
 	handler    Handler
 	handling   sync.Mutex
 	end        context.CancelCauseFunc
@@ -154,7 +172,7 @@ func (s *subscription) consume(ctx context.Context, at *position) error {
 		if s.durable == "" && meta.Sequence.Consumer != delivered {
 			return errors.New("messages were dropped on the way")
 		}
-		s.deliver(ctx, message)
+		s.deliver(ctx, message, int(meta.NumDelivered))
 		at.time = meta.Timestamp.Add(time.Nanosecond)
 	}
 }
@@ -188,10 +206,13 @@ func (s *subscription) consumer(ctx context.Context, at *position) (jetstream.Co
 	} else if !errors.Is(err, jetstream.ErrConsumerNotFound) {
 		return nil, err
 	}
+	if s.inOrder {
+		config.MaxAckPending = 1
+	}
 	return s.client.js.CreateOrUpdateConsumer(ctx, at.stream, config)
 }
 
-func (s *subscription) deliver(ctx context.Context, message jetstream.Msg) {
+func (s *subscription) deliver(ctx context.Context, message jetstream.Msg, delivery int) {
 	e, err := Decode(message.Data())
 	if err == nil && e.Subject() != message.Subject() {
 		// Publish permissions go by subject, so an event on another's subject is not to be believed.
@@ -201,6 +222,10 @@ func (s *subscription) deliver(ctx context.Context, message jetstream.Msg) {
 		s.client.onError(fmt.Errorf("skipped a message on %s: %w", message.Subject(), err))
 		s.settle(message.Term)
 		return
+	}
+	e.Delivery = delivery
+	if s.durable != "" {
+		defer s.keepClaim(message)()
 	}
 	s.handling.Lock()
 	defer s.handling.Unlock()
@@ -212,10 +237,28 @@ func (s *subscription) deliver(ctx context.Context, message jetstream.Msg) {
 	case err == nil:
 		s.settle(message.Ack)
 	case s.durable != "":
-		s.settle(func() error { return message.NakWithDelay(redeliveryDelay) })
+		retry := retryAfter{delay: redeliveryDelay}
+		errors.As(err, &retry)
+		s.settle(func() error { return message.NakWithDelay(retry.delay) })
 	default:
 		s.end(err)
 	}
+}
+
+// keepClaim stops the server from giving a message to another subscriber while a slow handler has it.
+func (s *subscription) keepClaim(message jetstream.Msg) (release func()) {
+	done := make(chan struct{})
+	go func() {
+		for {
+			select {
+			case <-done:
+				return
+			case <-time.After(progressInterval):
+				s.settle(message.InProgress)
+			}
+		}
+	}()
+	return func() { close(done) }
 }
 
 func (s *subscription) settle(reply func() error) {

@@ -21,10 +21,12 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/basalt-sh/basalt/internal/service"
+	"github.com/basalt-sh/basalt/services/eventwatch/sink"
 )
 
 type options struct {
 	namespaces []string
+	sinksFile  string
 }
 
 // Definition describes the service.
@@ -36,6 +38,7 @@ func Definition() service.Definition {
 		LeaderElected: true,
 		Flags: func(flags *pflag.FlagSet) {
 			flags.StringSliceVar(&o.namespaces, "watch-namespaces", nil, "watch only these namespaces, comma-separated; Events about nodes are in \"default\" (default: all)")
+			flags.StringVar(&o.sinksFile, "sinks-file", "", "YAML file of HTTP endpoints to deliver events to")
 		},
 		Setup: func(_ context.Context, rt *service.Runtime) error { return setup(rt, o) },
 	}
@@ -45,6 +48,11 @@ func setup(rt *service.Runtime, o options) error {
 	namespaces, err := checkNamespaces(o.namespaces)
 	if err != nil {
 		return err
+	}
+	if o.sinksFile != "" {
+		if err := sink.Setup(rt, o.sinksFile); err != nil {
+			return fmt.Errorf("--sinks-file: %w", err)
+		}
 	}
 	config := rest.CopyConfig(rt.Config)
 	config.ContentType = runtime.ContentTypeProtobuf

@@ -1,0 +1,51 @@
+package sink
+
+import (
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestBadConfigurationNamesTheField(t *testing.T) {
+	for text, want := range map[string]string{
+		`{name: A.b, url: "http://h"}`:                                "sinks[0].name",
+		`{name: a, url: "h/secret-path"}`:                             "sinks[0].url",
+		`{name: a, url: "http://h", mode: batch}`:                     `"structured", "binary"`,
+		`{name: a, url: "http://h", mode: binary, signingKeyFile: k}`: "use structured",
+		`{name: a, url: "http://h", timeout: -1s}`:                    "sinks[0].timeout",
+		`{name: a, url: "http://h", maxAttempts: -1}`:                 "sinks[0].maxAttempts",
+		`{name: a, url: "http://h", filter: {noun: jobs}}`:            "sinks[0].filter.noun",
+		`{name: a, url: "http://h", filter: {noun: job, verb: lost}}`: "sinks[0].filter.verb",
+		`{name: a, url: "http://h", filter: {namespace: "team-*"}}`:   "sinks[0].filter.namespace",
+		`{name: a, url: "http://h", token: t}`:                        `unknown field "token"`,
+		`{name: a, url: "http://h"}, {name: a, url: "http://i"}`:      "sinks[1].name: Duplicate",
+	} {
+		_, err := parseConfig([]byte("sinks: [" + text + "]"))
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "secret-path") {
+			t.Errorf("%s: got %v, want an error with %s", text, err, want)
+		}
+	}
+}
+
+func TestAMissingSecretIsFoundAtOnce(t *testing.T) {
+	if _, err := newEndpoint(config{BearerTokenFile: t.TempDir() + "/absent"}); err == nil || !strings.HasPrefix(err.Error(), "bearerTokenFile") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestDelays(t *testing.T) {
+	now := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	for value, want := range map[string]time.Duration{
+		"7": 7 * time.Second, "Thu, 01 Jan 2026 00:02:00 GMT": 2 * time.Minute, "99999999999999": time.Hour,
+		"": 0, "-3": 0, "soon": 0, "Wed, 31 Dec 2025 00:00:00 GMT": 0,
+	} {
+		if got := parseRetryAfter(value, now); got != want {
+			t.Errorf("Retry-After %q: got %s, want %s", value, got, want)
+		}
+	}
+	for attempt, want := range map[int]time.Duration{1: time.Second, 4: 8 * time.Second, 1000: 5 * time.Minute} {
+		if got := backoff(attempt); got != want {
+			t.Errorf("after attempt %d: got %s, want %s", attempt, got, want)
+		}
+	}
+}
