@@ -97,7 +97,7 @@ func (p *publisher) stamp(event *events.Event) {
 		event.Time = time.Now()
 	}
 	if p.tracer != nil && event.TraceParent == "" && event.Data != nil {
-		event.TraceParent = p.tracer.Record(event.Data.Workload(), string(event.Data.Noun())+"."+string(event.Verb), event.Time, event.Time)
+		event.TraceParent = p.tracer.RecordEvent(*event)
 	}
 }
 

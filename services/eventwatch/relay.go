@@ -9,7 +9,6 @@ import (
 	"sync"
 	"time"
 
-	"go.opentelemetry.io/otel/attribute"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -123,8 +122,7 @@ func (r *relay) trace(s signal) string {
 	if r.rt.Tracer == nil {
 		return ""
 	}
-	return r.rt.Tracer.Record(s.Workload(), "signal."+string(s.Class), s.heard, s.heard,
-		attribute.String("basalt.cause", s.Cause), attribute.String("basalt.reason", s.Reason), attribute.String("k8s.pod.name", s.Object.Name))
+	return r.rt.Tracer.RecordEvent(s.event())
 }
 
 func (r *relay) send(ctx context.Context, signals []signal) {
