@@ -64,6 +64,7 @@ type Sandbox struct {
 
 	command *exec.Cmd
 	exited  chan struct{}
+	schemas *schemaAudit
 }
 
 // Main runs a package's tests against one sandbox and returns the exit code.
@@ -163,6 +164,10 @@ func Launch(options Options) (*Sandbox, error) {
 	if err := sandbox.awaitReady(); err != nil {
 		return nil, errors.Join(err, sandbox.Stop(), errors.New(output.String()))
 	}
+	var err error
+	if sandbox.schemas, err = auditSchemas(sandbox.NATSURL); err != nil {
+		return nil, errors.Join(err, sandbox.Stop())
+	}
 	return sandbox, nil
 }
 
@@ -213,7 +218,12 @@ func (s *Sandbox) connect() (err error) {
 }
 
 // Stop ends a sandbox that this process started, and leaves any other alone.
+// It fails if a service published an event that docs/asyncapi.yaml does not describe.
 func (s *Sandbox) Stop() error {
+	return errors.Join(s.stop(), s.schemas.finish())
+}
+
+func (s *Sandbox) stop() error {
 	if s.command == nil {
 		return nil
 	}

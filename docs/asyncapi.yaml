@@ -1,0 +1,1065 @@
+# Generated from pkg/events by `make generate`.
+asyncapi: 3.0.0
+info:
+  title: Basalt events
+  version: v1
+  description: CloudEvents 1.0 in structured JSON, on NATS JetStream. An event may arrive more than once, always with the same id.
+  license: {name: Apache-2.0}
+defaultContentType: application/cloudevents+json
+channels:
+  flow.failed:
+    address: basalt.v1.flow.failed.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/flow.failed'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  flow.started:
+    address: basalt.v1.flow.started.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/flow.started'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  flow.succeeded:
+    address: basalt.v1.flow.succeeded.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/flow.succeeded'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  gang.admitted:
+    address: basalt.v1.gang.admitted.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/gang.admitted'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  gang.preempted:
+    address: basalt.v1.gang.preempted.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/gang.preempted'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  gang.scheduled:
+    address: basalt.v1.gang.scheduled.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/gang.scheduled'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  gang.waiting:
+    address: basalt.v1.gang.waiting.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/gang.waiting'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  incident.expired:
+    address: basalt.v1.incident.expired.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/incident.expired'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  incident.opened:
+    address: basalt.v1.incident.opened.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/incident.opened'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  incident.resolved:
+    address: basalt.v1.incident.resolved.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/incident.resolved'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  job.completed:
+    address: basalt.v1.job.completed.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/job.completed'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  job.created:
+    address: basalt.v1.job.created.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/job.created'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  job.deleted:
+    address: basalt.v1.job.deleted.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/job.deleted'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  job.failed:
+    address: basalt.v1.job.failed.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/job.failed'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  job.rejected:
+    address: basalt.v1.job.rejected.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/job.rejected'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  job.restarted:
+    address: basalt.v1.job.restarted.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/job.restarted'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  job.resumed:
+    address: basalt.v1.job.resumed.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/job.resumed'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  job.started:
+    address: basalt.v1.job.started.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/job.started'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  job.suspended:
+    address: basalt.v1.job.suspended.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/job.suspended'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  job.terminated:
+    address: basalt.v1.job.terminated.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/job.terminated'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  node.avoided:
+    address: basalt.v1.node.avoided.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/node.avoided'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  node.restored:
+    address: basalt.v1.node.restored.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/node.restored'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  signal.benign:
+    address: basalt.v1.signal.benign.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/signal.benign'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  signal.disruption:
+    address: basalt.v1.signal.disruption.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/signal.disruption'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  signal.recoverable:
+    address: basalt.v1.signal.recoverable.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/signal.recoverable'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  signal.unknown:
+    address: basalt.v1.signal.unknown.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/signal.unknown'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+  signal.unrecoverable:
+    address: basalt.v1.signal.unrecoverable.{namespace}.{name}
+    messages:
+      event:
+        $ref: '#/components/messages/signal.unrecoverable'
+    parameters:
+      name:
+        $ref: '#/components/parameters/name'
+      namespace:
+        $ref: '#/components/parameters/namespace'
+components:
+  messages:
+    flow.failed:
+      name: sh.basalt.flow.failed.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Flow'
+            type:
+              const: sh.basalt.flow.failed.v1
+          required:
+          - data
+          type: object
+      summary: A step of the flow failed.
+      x-delivery: at-least-once
+      x-stream: BASALT_EVENTS
+    flow.started:
+      name: sh.basalt.flow.started.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Flow'
+            type:
+              const: sh.basalt.flow.started.v1
+          required:
+          - data
+          type: object
+      summary: A JobFlow has begun.
+      x-delivery: at-least-once
+      x-stream: BASALT_EVENTS
+    flow.succeeded:
+      name: sh.basalt.flow.succeeded.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Flow'
+            type:
+              const: sh.basalt.flow.succeeded.v1
+          required:
+          - data
+          type: object
+      summary: Every step of the flow succeeded.
+      x-delivery: at-least-once
+      x-stream: BASALT_EVENTS
+    gang.admitted:
+      name: sh.basalt.gang.admitted.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Gang'
+            type:
+              const: sh.basalt.gang.admitted.v1
+          required:
+          - data
+          type: object
+      summary: The gang's queue has admitted it, so its pods can be made.
+      x-delivery: best-effort
+      x-stream: BASALT_EVENTS
+    gang.preempted:
+      name: sh.basalt.gang.preempted.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Gang'
+            type:
+              const: sh.basalt.gang.preempted.v1
+          required:
+          - data
+          type: object
+      summary: Pods of the gang were evicted to make room.
+      x-delivery: best-effort
+      x-stream: BASALT_EVENTS
+    gang.scheduled:
+      name: sh.basalt.gang.scheduled.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Gang'
+            type:
+              const: sh.basalt.gang.scheduled.v1
+          required:
+          - data
+          type: object
+      summary: The gang's pods have been given nodes.
+      x-delivery: best-effort
+      x-stream: BASALT_EVENTS
+    gang.waiting:
+      name: sh.basalt.gang.waiting.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Gang'
+            type:
+              const: sh.basalt.gang.waiting.v1
+          required:
+          - data
+          type: object
+      summary: The gang cannot be placed now; the reason says why.
+      x-delivery: best-effort
+      x-stream: BASALT_EVENTS
+    incident.expired:
+      name: sh.basalt.incident.expired.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Incident'
+            type:
+              const: sh.basalt.incident.expired.v1
+          required:
+          - data
+          type: object
+      summary: The incident's deadline has passed.
+      x-delivery: at-least-once
+      x-stream: BASALT_EVENTS
+    incident.opened:
+      name: sh.basalt.incident.opened.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Incident'
+            type:
+              const: sh.basalt.incident.opened.v1
+          required:
+          - data
+          type: object
+      summary: A cause has begun to affect a workload.
+      x-delivery: at-least-once
+      x-stream: BASALT_EVENTS
+    incident.resolved:
+      name: sh.basalt.incident.resolved.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Incident'
+            type:
+              const: sh.basalt.incident.resolved.v1
+          required:
+          - data
+          type: object
+      summary: The cause has cleared.
+      x-delivery: at-least-once
+      x-stream: BASALT_EVENTS
+    job.completed:
+      name: sh.basalt.job.completed.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Job'
+            type:
+              const: sh.basalt.job.completed.v1
+          required:
+          - data
+          type: object
+      summary: The job succeeded.
+      x-delivery: at-least-once
+      x-stream: BASALT_EVENTS
+    job.created:
+      name: sh.basalt.job.created.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Job'
+            type:
+              const: sh.basalt.job.created.v1
+          required:
+          - data
+          type: object
+      summary: The controller has taken a new job.
+      x-delivery: at-least-once
+      x-stream: BASALT_EVENTS
+    job.deleted:
+      name: sh.basalt.job.deleted.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Job'
+            type:
+              const: sh.basalt.job.deleted.v1
+          required:
+          - data
+          type: object
+      summary: The job was deleted.
+      x-delivery: best-effort
+      x-stream: BASALT_EVENTS
+    job.failed:
+      name: sh.basalt.job.failed.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Job'
+            type:
+              const: sh.basalt.job.failed.v1
+          required:
+          - data
+          type: object
+      summary: The job failed for good.
+      x-delivery: at-least-once
+      x-stream: BASALT_EVENTS
+    job.rejected:
+      name: sh.basalt.job.rejected.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Job'
+            type:
+              const: sh.basalt.job.rejected.v1
+          required:
+          - data
+          type: object
+      summary: Admission refused a job.
+      x-delivery: best-effort
+      x-stream: BASALT_EVENTS
+    job.restarted:
+      name: sh.basalt.job.restarted.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Job'
+            type:
+              const: sh.basalt.job.restarted.v1
+          required:
+          - data
+          type: object
+      summary: The job, or a part of it, is being run again.
+      x-delivery: at-least-once
+      x-stream: BASALT_EVENTS
+    job.resumed:
+      name: sh.basalt.job.resumed.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Job'
+            type:
+              const: sh.basalt.job.resumed.v1
+          required:
+          - data
+          type: object
+      summary: The job was resumed.
+      x-delivery: at-least-once
+      x-stream: BASALT_EVENTS
+    job.started:
+      name: sh.basalt.job.started.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Job'
+            type:
+              const: sh.basalt.job.started.v1
+          required:
+          - data
+          type: object
+      summary: The job is running.
+      x-delivery: at-least-once
+      x-stream: BASALT_EVENTS
+    job.suspended:
+      name: sh.basalt.job.suspended.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Job'
+            type:
+              const: sh.basalt.job.suspended.v1
+          required:
+          - data
+          type: object
+      summary: The job was suspended or aborted, and can be resumed.
+      x-delivery: at-least-once
+      x-stream: BASALT_EVENTS
+    job.terminated:
+      name: sh.basalt.job.terminated.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Job'
+            type:
+              const: sh.basalt.job.terminated.v1
+          required:
+          - data
+          type: object
+      summary: The job was ended by a command or a policy.
+      x-delivery: at-least-once
+      x-stream: BASALT_EVENTS
+    node.avoided:
+      name: sh.basalt.node.avoided.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Node'
+            type:
+              const: sh.basalt.node.avoided.v1
+          required:
+          - data
+          type: object
+      summary: The scheduler keeps new pods off a node on which several jobs have
+        had trouble.
+      x-delivery: best-effort
+      x-stream: BASALT_EVENTS
+    node.restored:
+      name: sh.basalt.node.restored.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Node'
+            type:
+              const: sh.basalt.node.restored.v1
+          required:
+          - data
+          type: object
+      summary: The node's cool-down is over.
+      x-delivery: best-effort
+      x-stream: BASALT_EVENTS
+    signal.benign:
+      name: sh.basalt.signal.benign.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Signal'
+            type:
+              const: sh.basalt.signal.benign.v1
+          required:
+          - data
+          type: object
+      summary: A pod, claim or node made normal progress.
+      x-delivery: best-effort
+      x-stream: BASALT_SIGNALS
+    signal.disruption:
+      name: sh.basalt.signal.disruption.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Signal'
+            type:
+              const: sh.basalt.signal.disruption.v1
+          required:
+          - data
+          type: object
+      summary: The infrastructure is ending a pod.
+      x-delivery: best-effort
+      x-stream: BASALT_SIGNALS
+    signal.recoverable:
+      name: sh.basalt.signal.recoverable.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Signal'
+            type:
+              const: sh.basalt.signal.recoverable.v1
+          required:
+          - data
+          type: object
+      summary: Something holds a pod up that can heal with no change to its job.
+      x-delivery: best-effort
+      x-stream: BASALT_SIGNALS
+    signal.unknown:
+      name: sh.basalt.signal.unknown.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Signal'
+            type:
+              const: sh.basalt.signal.unknown.v1
+          required:
+          - data
+          type: object
+      summary: Kubernetes reported trouble whose prospects Basalt cannot tell.
+      x-delivery: best-effort
+      x-stream: BASALT_SIGNALS
+    signal.unrecoverable:
+      name: sh.basalt.signal.unrecoverable.v1
+      payload:
+        allOf:
+        - $ref: '#/components/schemas/CloudEvent'
+        - properties:
+            data:
+              $ref: '#/components/schemas/Signal'
+            type:
+              const: sh.basalt.signal.unrecoverable.v1
+          required:
+          - data
+          type: object
+      summary: Something holds a pod up, or ended it, that waiting will not mend.
+      x-delivery: best-effort
+      x-stream: BASALT_SIGNALS
+  parameters:
+    name:
+      description: The object's name, with _ for each dot.
+    namespace:
+      description: The object's namespace, or _ if it has none.
+  schemas:
+    CloudEvent:
+      properties:
+        datacontenttype:
+          enum:
+          - application/json
+          type: string
+        id:
+          description: The same each time that the event is sent.
+          minLength: 1
+          type: string
+        sequence:
+          description: Orders the guaranteed events of one job or flow, from 1.
+          pattern: ^[0-9]+$
+          type: string
+        source:
+          pattern: ^/basalt/(admission|controller|eventwatch|scheduler)$
+          type: string
+        specversion:
+          enum:
+          - "1.0"
+          type: string
+        subject:
+          description: The object's namespace and name, with a slash between.
+          type: string
+        time:
+          format: date-time
+          type: string
+        traceparent:
+          description: W3C trace context, when tracing is on.
+          type: string
+        type:
+          type: string
+      required:
+      - specversion
+      - id
+      - source
+      - type
+      - time
+      - datacontenttype
+      type: object
+    Flow:
+      description: Flow is the state of a JobFlow just after something happened to
+        it.
+      properties:
+        message:
+          type: string
+        object:
+          $ref: '#/components/schemas/ObjectRef'
+        reason:
+          type: string
+        step:
+          description: Step is the step that failed the flow.
+          type: string
+      required:
+      - object
+      type: object
+    Gang:
+      description: Gang is a scheduling decision about a PodGroup.
+      properties:
+        message:
+          type: string
+        minMember:
+          type: integer
+        object:
+          $ref: '#/components/schemas/ObjectRef'
+          description: Object is the PodGroup.
+        owner:
+          $ref: '#/components/schemas/ObjectRef'
+          description: Owner is the PodGroup's controller.
+        pods:
+          description: Pods is how many pods were bound, were evicted, or would fit.
+          type: integer
+        queue:
+          type: string
+        reason:
+          type: string
+      required:
+      - object
+      - minMember
+      - pods
+      type: object
+    Incident:
+      description: Incident is a cause that affects a workload.
+      properties:
+        action:
+          description: Action is Wait, Retry or Fail.
+          type: string
+        cause:
+          type: string
+        class:
+          enum:
+          - benign
+          - recoverable
+          - disruption
+          - unrecoverable
+          - unknown
+          type: string
+        deadline:
+          description: Deadline is when Action is due. It is absent when the action
+            is Wait.
+          format: date-time
+          type: string
+        message:
+          type: string
+        object:
+          $ref: '#/components/schemas/ObjectRef'
+          description: Object is the workload.
+        pods:
+          description: Pods is how many pods are affected.
+          type: integer
+        since:
+          format: date-time
+          type: string
+      required:
+      - object
+      - cause
+      - class
+      - pods
+      - since
+      - action
+      type: object
+    Job:
+      description: Job is the state of a job just after something happened to it.
+      properties:
+        attempt:
+          description: Attempt is the number of the current run, from 1.
+          type: integer
+        failed:
+          type: integer
+        message:
+          type: string
+        object:
+          $ref: '#/components/schemas/ObjectRef'
+        phase:
+          type: string
+        queue:
+          type: string
+        reason:
+          description: Reason is a cause slug when a cause is behind the event.
+          type: string
+        retries:
+          description: Retries is how much of maxRetry is spent.
+          type: integer
+        succeeded:
+          description: Succeeded and Failed count the pods of the current run.
+          type: integer
+      required:
+      - object
+      - retries
+      - succeeded
+      - failed
+      type: object
+    Node:
+      description: Node is the scheduler's opinion of a node.
+      properties:
+        cause:
+          type: string
+        message:
+          type: string
+        object:
+          $ref: '#/components/schemas/ObjectRef'
+        until:
+          description: Until is the end of the cool-down of an avoided node.
+          format: date-time
+          type: string
+      required:
+      - object
+      type: object
+    ObjectRef:
+      description: ObjectRef names a Kubernetes object.
+      properties:
+        apiVersion:
+          type: string
+        kind:
+          type: string
+        name:
+          type: string
+        namespace:
+          type: string
+        uid:
+          type: string
+      required:
+      - kind
+      - name
+      type: object
+    Signal:
+      description: Signal is one classified observation about an object.
+      properties:
+        cause:
+          description: Cause is a stable slug such as volume.claim-unbound.
+          type: string
+        class:
+          enum:
+          - benign
+          - recoverable
+          - disruption
+          - unrecoverable
+          - unknown
+          type: string
+        container:
+          description: Container is set when the signal is about one container of
+            a pod.
+          type: string
+        count:
+          description: Count is how many times Kubernetes has seen it.
+          type: integer
+        message:
+          type: string
+        node:
+          description: Node is where the pod is bound.
+          type: string
+        object:
+          $ref: '#/components/schemas/ObjectRef'
+          description: Object is the pod, claim, node or owner that was observed.
+        observedAt:
+          description: ObservedAt is when Kubernetes last saw it. A repeat by eventwatch
+            leaves it unchanged.
+          format: date-time
+          type: string
+        origin:
+          type: string
+        owner:
+          $ref: '#/components/schemas/ObjectRef'
+          description: Owner is the controller of Object.
+        reason:
+          description: Reason and Message are Kubernetes' own words.
+          type: string
+      required:
+      - cause
+      - class
+      - reason
+      - message
+      - count
+      - origin
+      - object
+      type: object
+operations:
+  flow.failed:
+    action: send
+    channel:
+      $ref: '#/channels/flow.failed'
+  flow.started:
+    action: send
+    channel:
+      $ref: '#/channels/flow.started'
+  flow.succeeded:
+    action: send
+    channel:
+      $ref: '#/channels/flow.succeeded'
+  gang.admitted:
+    action: send
+    channel:
+      $ref: '#/channels/gang.admitted'
+  gang.preempted:
+    action: send
+    channel:
+      $ref: '#/channels/gang.preempted'
+  gang.scheduled:
+    action: send
+    channel:
+      $ref: '#/channels/gang.scheduled'
+  gang.waiting:
+    action: send
+    channel:
+      $ref: '#/channels/gang.waiting'
+  incident.expired:
+    action: send
+    channel:
+      $ref: '#/channels/incident.expired'
+  incident.opened:
+    action: send
+    channel:
+      $ref: '#/channels/incident.opened'
+  incident.resolved:
+    action: send
+    channel:
+      $ref: '#/channels/incident.resolved'
+  job.completed:
+    action: send
+    channel:
+      $ref: '#/channels/job.completed'
+  job.created:
+    action: send
+    channel:
+      $ref: '#/channels/job.created'
+  job.deleted:
+    action: send
+    channel:
+      $ref: '#/channels/job.deleted'
+  job.failed:
+    action: send
+    channel:
+      $ref: '#/channels/job.failed'
+  job.rejected:
+    action: send
+    channel:
+      $ref: '#/channels/job.rejected'
+  job.restarted:
+    action: send
+    channel:
+      $ref: '#/channels/job.restarted'
+  job.resumed:
+    action: send
+    channel:
+      $ref: '#/channels/job.resumed'
+  job.started:
+    action: send
+    channel:
+      $ref: '#/channels/job.started'
+  job.suspended:
+    action: send
+    channel:
+      $ref: '#/channels/job.suspended'
+  job.terminated:
+    action: send
+    channel:
+      $ref: '#/channels/job.terminated'
+  node.avoided:
+    action: send
+    channel:
+      $ref: '#/channels/node.avoided'
+  node.restored:
+    action: send
+    channel:
+      $ref: '#/channels/node.restored'
+  signal.benign:
+    action: send
+    channel:
+      $ref: '#/channels/signal.benign'
+  signal.disruption:
+    action: send
+    channel:
+      $ref: '#/channels/signal.disruption'
+  signal.recoverable:
+    action: send
+    channel:
+      $ref: '#/channels/signal.recoverable'
+  signal.unknown:
+    action: send
+    channel:
+      $ref: '#/channels/signal.unknown'
+  signal.unrecoverable:
+    action: send
+    channel:
+      $ref: '#/channels/signal.unrecoverable'
