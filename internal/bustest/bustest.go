@@ -2,7 +2,6 @@
 package bustest
 
 import (
-	"net"
 	"testing"
 	"time"
 
@@ -14,53 +13,28 @@ import (
 // patience is how long anything may take on a loaded machine.
 const patience = time.Minute
 
-// Server is NATS with JetStream on a loopback port. It stops when the test ends.
-type Server struct {
-	URL string
-
-	t       testing.TB
-	options server.Options
-	running *server.Server
-}
-
-// Start starts a server.
-func Start(t testing.TB) *Server {
+// Connect starts NATS with JetStream on a loopback port, and returns a client that has made the streams.
+// Both stop when the test ends.
+func Connect(t testing.TB) *events.Client {
 	t.Helper()
-	s := &Server{t: t, options: server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true, NoLog: true}}
-	s.Resume()
-	t.Cleanup(s.Stop)
-	s.URL, s.options.Port = s.running.ClientURL(), s.running.Addr().(*net.TCPAddr).Port
-	return s
-}
-
-// Stop stops the server and keeps its store.
-func (s *Server) Stop() {
-	s.running.Shutdown()
-	s.running.WaitForShutdown()
-}
-
-// Resume starts a stopped server at the same address.
-func (s *Server) Resume() {
-	s.t.Helper()
-	var err error
-	if s.running, err = server.NewServer(s.options.Clone()); err != nil {
-		s.t.Fatal(err)
-	}
-	s.running.Start()
-	if !s.running.ReadyForConnections(patience) {
-		s.t.Fatal("NATS did not start")
-	}
-}
-
-// Connect returns a client that has made the streams.
-func (s *Server) Connect(options ...events.Option) *events.Client {
-	s.t.Helper()
-	client, err := events.Connect(s.URL, append(options, events.WithStreams(events.DefaultStreamLimits()))...)
+	nats, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, JetStream: true, StoreDir: t.TempDir(), NoSigs: true})
 	if err != nil {
-		s.t.Fatal(err)
+		t.Fatal(err)
 	}
-	s.t.Cleanup(client.Close)
-	Eventually(s.t, "the streams", func() bool { return client.EnsureStreams(s.t.Context()) == nil })
+	nats.Start()
+	t.Cleanup(func() {
+		nats.Shutdown()
+		nats.WaitForShutdown()
+	})
+	if !nats.ReadyForConnections(patience) {
+		t.Fatal("NATS did not start")
+	}
+	client, err := events.Connect(nats.ClientURL(), events.WithStreams(events.DefaultStreamLimits()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(client.Close)
+	Eventually(t, "the streams", func() bool { return client.EnsureStreams(t.Context()) == nil })
 	return client
 }
 

@@ -31,14 +31,12 @@ import (
 
 type rig struct {
 	*testing.T
-	server *bustest.Server
-	bus    *events.Client
+	bus *events.Client
 }
 
 func newRig(t *testing.T) rig {
 	t.Parallel()
-	server := bustest.Start(t)
-	return rig{t, server, server.Connect()}
+	return rig{t, bustest.Connect(t)}
 }
 
 func (r rig) must(err error) {
