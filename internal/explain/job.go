@@ -63,7 +63,9 @@ func jobWaits(job *batch.Job, evidence Evidence) []Finding {
 		}
 	}
 	if len(status.Incidents) == 0 && len(status.Timers) == 0 && status.RestartAt == nil && evidence.groupWait() == nil {
-		findings = append(findings, unreportedFindings(evidence, findings)...)
+		if unreported := unreportedFindings(evidence, findings); len(unreported) > 0 {
+			findings = append(slices.DeleteFunc(findings, func(f Finding) bool { return f.Cause == reasonStarting }), unreported...)
+		}
 	}
 	if limit, limited := jobspec.ActiveDeadline(job); limited && status.State.Phase == vcbatch.Running {
 		findings = append(findings, activeDeadlineFinding(status, limit))
