@@ -86,26 +86,34 @@ func (s state) address(place slot) string {
 // reservePorts keeps the block of ports if it is free, or finds another. Other sandboxes stay
 // off it while the returned listener is open. Blocks lie below the ephemeral range, where no
 // outgoing connection can take a port while its owner restarts.
-func (s *state) reservePorts() (net.Listener, error) {
+func (s *state) reservePorts() (reservation net.Listener, err error) {
 	const lowest, highest, tries = 16384, 32768, 50
-	var err error
-	for try := range tries {
-		if s.FirstPort == 0 || try > 0 {
-			s.FirstPort = lowest + blockSize*mathrand.IntN((highest-lowest)/blockSize)
-		}
-		var reservation net.Listener
-		if reservation, err = net.Listen("tcp", s.address(reservationSlot)); err != nil {
-			continue
-		}
-		for place := reservationSlot + 1; place < blockSize && err == nil; place++ {
-			err = checkFree(s.address(place))
-		}
-		if err == nil {
+	// The processes of a sandbox that was just killed take a moment to let go.
+	for deadline := time.Now().Add(3 * time.Second); s.FirstPort != 0 && time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+		if reservation, err = s.reserveBlock(); err == nil {
 			return reservation, nil
 		}
-		_ = reservation.Close()
+	}
+	for range tries {
+		s.FirstPort = lowest + blockSize*mathrand.IntN((highest-lowest)/blockSize)
+		if reservation, err = s.reserveBlock(); err == nil {
+			return reservation, nil
+		}
 	}
 	return nil, fmt.Errorf("find free loopback ports: %w", err)
+}
+
+func (s *state) reserveBlock() (net.Listener, error) {
+	reservation, err := net.Listen("tcp", s.address(reservationSlot))
+	if err != nil {
+		return nil, err
+	}
+	for place := reservationSlot + 1; place < blockSize; place++ {
+		if err := checkFree(s.address(place)); err != nil {
+			return nil, errors.Join(err, reservation.Close())
+		}
+	}
+	return reservation, nil
 }
 
 func checkFree(address string) error {

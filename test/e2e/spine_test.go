@@ -145,9 +145,9 @@ func TestAnInvalidJobIsRefusedWithItsFieldsAndMends(t *testing.T) {
 		job  *batch.Job
 		want []string
 	}{
-		"no tasks":         {e.Job("a").Build(), []string{"spec.tasks", "add"}},
-		"too many needed":  {e.Job("b").MinAvailable(3).Task("worker", 2).Build(), []string{"spec.minAvailable", "lower"}},
-		"a repeated name":  {e.Job("c").Task("worker", 1).Task("worker", 1).Build(), []string{"spec.tasks[1].name", "name"}},
+		"no tasks":         {e.Job("a").Build(), []string{"spec.tasks", "add at least one task"}},
+		"too many needed":  {e.Job("b").MinAvailable(3).Task("worker", 2).Build(), []string{"spec.minAvailable", "lower it or add replicas"}},
+		"a repeated name":  {e.Job("c").Task("worker", 1).Task("worker", 1).Build(), []string{"spec.tasks[1].name", "a name of its own"}},
 		"two faults, both": {e.Job("d").MinAvailable(3).Task("worker", 1).Task("worker", 1).Build(), []string{"spec.minAvailable", "spec.tasks[1].name"}},
 	} {
 		err := e.TryCreate(test.job)
@@ -156,6 +156,5 @@ func TestAnInvalidJobIsRefusedWithItsFieldsAndMends(t *testing.T) {
 				t.Errorf("%s: got %v, want a refusal that says %q", name, err, want)
 			}
 		}
-		t.Log(err)
 	}
 }

@@ -82,7 +82,7 @@ func TestSandboxRefusesBadInputAndChangesNothing(t *testing.T) {
 		"--api-addr=6443":       "such as 127.0.0.1:6443",
 		"--kube-bin-dir=" + dir: "--kube-bin-dir",
 		"--node-image=a.tar":    "need --real-node",
-		"--nodes=1":             "would be overwritten",
+		"--services=":           "would be overwritten",
 	} {
 		output, err := exec.Command(harness.Binary("basalt-sandbox"), "up", "--dir", dir, flag).CombinedOutput()
 		if err == nil || !strings.Contains(string(output), want) {
