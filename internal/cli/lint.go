@@ -64,7 +64,9 @@ func (a *app) printProblems(objects []lint.Object, problems []lint.Problem) {
 	if others := len(objects) - checked; others > 0 {
 		summary += fmt.Sprintf(" (and %d of other kinds, not checked)", others)
 	}
-	if len(problems) == 0 {
+	if len(objects)+len(problems) == 0 {
+		a.warn("the input holds no objects")
+	} else if len(problems) == 0 {
 		a.out.Linef("%s: all is well", summary)
 	} else if errors == 0 {
 		a.out.Linef("%s: %s", summary, plural(len(problems), "warning"))

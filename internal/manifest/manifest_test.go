@@ -130,6 +130,20 @@ items:
 	}
 }
 
+func TestPositionsInJSONWithEscapes(t *testing.T) {
+	const text = "{}\n{\n\t\"a\": \"\\ud83d\\ude80\",\n\t\"b\\/c\": 1\n}"
+	var lines []int
+	for document, err := range Read("f", strings.NewReader(text)) {
+		if err != nil {
+			t.Fatal(err)
+		}
+		lines = append(lines, document.Position("b/c").Line)
+	}
+	if !cmp.Equal(lines, []int{1, 4}) {
+		t.Errorf("got lines %v, want 1 and 4", lines)
+	}
+}
+
 func TestSizeLimit(t *testing.T) {
 	if _, err := readText(strings.NewReader(strings.Repeat("#", 1<<20)), 1<<20); err != nil {
 		t.Errorf("at the limit: %v", err)

@@ -52,7 +52,9 @@ func (d Document) RepeatedFields() []*Error {
 func (d Document) node() (*yamlv3.Node, int) {
 	if d.source.tree == nil {
 		d.source.tree = &yamlv3.Node{}
-		if yamlv3.Unmarshal(d.source.text, d.source.tree) != nil {
+		// YAML refuses JSON's surrogate pairs and escaped slashes, and only the places matter here.
+		text := strings.NewReplacer(`\\`, `\\`, `\ud`, `\u0`, `\uD`, `\u0`, `\/`, `/`).Replace(string(d.source.text))
+		if yamlv3.Unmarshal([]byte(text), d.source.tree) != nil {
 			d.source.tree.Content = nil
 		}
 	}

@@ -100,6 +100,8 @@ func (s *source) explainYAML(err error) *Error {
 		}
 	}
 	switch {
+	case bytes.HasPrefix(s.text, []byte("```")) || bytes.Contains(s.text, []byte("\n```")):
+		problem += "; remove the Markdown fence"
 	case bytes.Contains(s.text, []byte("{{")):
 		problem += "; if this is a template, render it first"
 	case bytes.Contains(s.text, []byte("\n\t")) || bytes.Contains(s.text, []byte(" \t")):
