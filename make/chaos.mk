@@ -1,0 +1,3 @@
+.PHONY: test-chaos
+test-chaos: build ## Run jobs under injected faults; CHAOS_SEED, CHAOS_JOBS and CHAOS_FAULTS set the round
+	$(GO_TEST) -count=1 -v -timeout 0 ./test/chaos/...

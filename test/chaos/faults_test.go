@@ -1,0 +1,237 @@
+package chaos
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/basalt-sh/basalt/deploy"
+	"github.com/basalt-sh/basalt/internal/sandbox/layout"
+	"github.com/basalt-sh/basalt/test/chaos/checker"
+)
+
+const (
+	// pastLease is longer than a lease lasts.
+	pastLease = 18 * time.Second
+	outage    = 4 * time.Second
+)
+
+// fault is one kind of trouble. Faults overlap in time, unless they have the same target.
+type fault struct {
+	name, target string
+	lasts        time.Duration
+	// inject returns what ends the fault, or nil if that happens by itself.
+	inject func(*rand.Rand) (heal func() error, err error)
+}
+
+func (r *round) faults() []fault {
+	viaProxy := func(name string, with interference) fault {
+		return fault{name, "proxy", outage, func(*rand.Rand) (func() error, error) { return r.proxy.interfere(with), nil }}
+	}
+	faults := []fault{
+		{"pause the leading controller", "controller", pastLease, r.pause("controller")},
+		{"pause the leading scheduler", "scheduler", pastLease, r.pause("scheduler")},
+		{"stop NATS", layout.NATS, outage, r.stopNATS},
+		{"wipe NATS", layout.NATS, time.Second, r.wipeNATS},
+		{"kill the API server", layout.APIServer, 0, r.killAPIServer},
+		viaProxy("answer 429", r.proxy.refusing(http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests)),
+		viaProxy("answer 500", r.proxy.refusing(http.StatusInternalServerError, metav1.StatusReasonInternalError)),
+		viaProxy("drop replies to writes", r.proxy.droppingReplies),
+		{"expire watches", "proxy", outage, func(*rand.Rand) (func() error, error) { return r.proxy.expireWatches(), nil }},
+		{"delete pods", "pods", 0, r.deletePods},
+		{"replace a node", "nodes", outage, r.replaceNode},
+	}
+	for _, service := range deploy.Services() {
+		faults = append(faults, fault{"kill " + service, service, 0, r.kill(service)})
+	}
+	return faults
+}
+
+// schedule returns a number of faults: every kind in a random order, again and again.
+func (r *round) schedule(count int, random *rand.Rand) (faults []fault) {
+	for len(faults) < count {
+		deck := r.faults()
+		random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+		faults = append(faults, deck...)
+	}
+	return faults[:count]
+}
+
+// injector runs faults in the background, and counts those that happened.
+type injector struct {
+	*round
+	running sync.WaitGroup
+	targets map[string]*sync.Mutex
+}
+
+func (i *injector) start(f fault, seed uint64) {
+	if i.targets[f.target] == nil {
+		i.targets[f.target] = &sync.Mutex{}
+	}
+	target := i.targets[f.target]
+	i.running.Go(func() {
+		target.Lock()
+		defer target.Unlock()
+		heal, err := f.inject(rand.New(rand.NewPCG(seed, 0)))
+		if err == nil {
+			i.note(func() { i.injected = append(i.injected, injection{time.Now(), f.name}) })
+		}
+		if err == nil && heal != nil {
+			time.Sleep(f.lasts)
+			err = heal()
+		}
+		if err != nil {
+			i.T.Errorf("cannot %s: %v", f.name, err)
+		}
+	})
+}
+
+// signal sends a signal to one of the sandbox's processes, waiting for it if it is being restarted.
+func (r *round) signal(process string, signal syscall.Signal) error {
+	return r.retry(func() error {
+		pid, err := r.Dir.PID(process)
+		if err != nil {
+			return err
+		}
+		return syscall.Kill(pid, signal)
+	})
+}
+
+// end signals a process and waits until it has ended.
+func (r *round) end(process string, signal syscall.Signal) error {
+	var pid int
+	err := r.retry(func() (err error) {
+		if pid, err = r.Dir.PID(process); err != nil {
+			return err
+		}
+		return syscall.Kill(pid, signal)
+	})
+	if err != nil {
+		return err
+	}
+	return r.retry(func() error {
+		if current, err := r.Dir.PID(process); err == nil && current == pid {
+			return fmt.Errorf("%s is still running", process)
+		}
+		return nil
+	})
+}
+
+// leader waits until a replica of a service leads, and returns it.
+func (r *round) leader(service string) (leader string, err error) {
+	err = r.retry(func() error {
+		for _, leader = range r.replicas(service) {
+			if leads, err := r.metric(leader, "leader_election_master_status"); err == nil && leads == 1 {
+				return nil
+			}
+		}
+		return fmt.Errorf("no %s leads", service)
+	})
+	return leader, err
+}
+
+// kill prefers the replica that is doing the work.
+func (r *round) kill(service string) func(*rand.Rand) (func() error, error) {
+	return func(random *rand.Rand) (_ func() error, err error) {
+		replicas := r.replicas(service)
+		victim := replicas[random.IntN(len(replicas))]
+		if service != "admission" && random.IntN(2) == 0 {
+			if victim, err = r.leader(service); err != nil {
+				return nil, err
+			}
+		}
+		return nil, r.end(victim, syscall.SIGKILL)
+	}
+}
+
+func (r *round) pause(service string) func(*rand.Rand) (func() error, error) {
+	return func(*rand.Rand) (func() error, error) {
+		leader, err := r.leader(service)
+		if err != nil {
+			return nil, err
+		}
+		return func() error {
+			if service == "scheduler" {
+				r.note(func() { r.rules.Resumed = append(r.rules.Resumed, time.Now()) })
+			}
+			return r.signal(leader, syscall.SIGCONT)
+		}, r.signal(leader, syscall.SIGSTOP)
+	}
+}
+
+func (r *round) holdNATS(signal syscall.Signal) (release func() error, err error) {
+	// One that is still starting may miss a signal, and has not read its store.
+	if err := r.retry(r.natsAnswers); err != nil {
+		return nil, err
+	}
+	hold := r.Dir.HoldFile(layout.NATS)
+	return func() error { return layout.Remove(hold) }, errors.Join(layout.WriteFile(hold, nil), r.end(layout.NATS, signal))
+}
+
+func (r *round) stopNATS(*rand.Rand) (func() error, error) {
+	return r.holdNATS(syscall.SIGTERM)
+}
+
+func (r *round) wipeNATS(*rand.Rand) (func() error, error) {
+	release, err := r.holdNATS(syscall.SIGKILL)
+	if err != nil {
+		return nil, err
+	}
+	aside := r.Dir.Path("data", fmt.Sprint("nats-wiped-", time.Now().UnixNano()))
+	if err := os.Rename(r.Dir.Path("data", "nats"), aside); err != nil {
+		return nil, err
+	}
+	wiped, err := checker.ReadWipedEvents(r.Ctx, aside)
+	r.note(func() { r.wiped = append(r.wiped, wiped...) })
+	return release, err
+}
+
+func (r *round) killAPIServer(*rand.Rand) (func() error, error) {
+	return func() error { return r.retry(r.apiAnswers) }, r.end(layout.APIServer, syscall.SIGKILL)
+}
+
+// deletePods deletes a few running, finished and pending pods, as a user would.
+func (r *round) deletePods(random *rand.Rand) (func() error, error) {
+	return nil, r.retry(func() error {
+		var victims []corev1.Pod
+		for selector, count := range map[string]int{"status.phase=Running": 3, "status.phase=Succeeded": 2, "status.phase=Pending": 1} {
+			pods, err := r.Clientset.CoreV1().Pods(r.Namespace).List(r.Ctx, metav1.ListOptions{FieldSelector: selector})
+			if err != nil {
+				return err
+			}
+			// The newest finished pods are those whose Jobs may still be running.
+			slices.SortFunc(pods.Items, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+			for range min(count, len(pods.Items)) {
+				victims = append(victims, pods.Items[random.IntN(min(len(pods.Items), 12))])
+			}
+		}
+		if len(victims) == 0 {
+			return errors.New("there are no pods")
+		}
+		for i := range victims {
+			if err := r.Client.Delete(r.Ctx, &victims[i]); client.IgnoreNotFound(err) != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// replaceNode deletes a node, pods and all, and brings one of another name.
+func (r *round) replaceNode(random *rand.Rand) (func() error, error) {
+	i := random.IntN(len(r.nodes))
+	gone := r.nodes[i]
+	r.nodes[i] = newNode(gone.Name + "x")
+	err := r.retry(func() error { return client.IgnoreNotFound(r.Client.Delete(r.Ctx, gone)) })
+	return func() error { return r.create(r.nodes[i]) }, err
+}
