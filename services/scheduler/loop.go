@@ -1,0 +1,191 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/basalt-sh/basalt/internal/service"
+	"github.com/basalt-sh/basalt/services/scheduler/plan"
+)
+
+const (
+	// usageEvery is how often, at most, the queues' status and metrics are refreshed.
+	usageEvery = time.Second
+	// retryEvery is how often waiting gangs are tried for no reason, in case a wake-up was missed.
+	retryEvery = 5 * time.Minute
+)
+
+// loop owns the planner. It runs in the replica that leads.
+type loop struct {
+	rt        *service.Runtime
+	options   *options
+	client    kubernetes.Interface
+	informers informers.SharedInformerFactory
+	pods      corelisters.PodLister
+	metrics   *metrics
+	inbox     inbox
+	// loading is true from when this replica leads until its first pass.
+	loading atomic.Bool
+
+	binder  *binder
+	reports *reports
+	// workers are the goroutines that write. Start waits for them.
+	workers sync.WaitGroup
+	// preparing cancels the preparations in flight. Only the loop's goroutine uses it.
+	preparing map[plan.Ticket]context.CancelFunc
+}
+
+// inbox holds the news for the planner, in order. Posting never blocks.
+type inbox struct {
+	mu     sync.Mutex
+	queued []func(*plan.Planner)
+	bell   chan struct{}
+}
+
+func (in *inbox) post(news func(*plan.Planner)) {
+	in.mu.Lock()
+	in.queued = append(in.queued, news)
+	in.mu.Unlock()
+	select {
+	case in.bell <- struct{}{}:
+	default:
+	}
+}
+
+func (in *inbox) take() []func(*plan.Planner) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	queued := in.queued
+	in.queued = nil
+	return queued
+}
+
+func newLoop(rt *service.Runtime, o *options) (*loop, error) {
+	config := rest.CopyConfig(rt.Config)
+	config.ContentType = runtime.ContentTypeProtobuf
+	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	l := &loop{
+		rt: rt, options: o, client: client, metrics: newMetrics(rt.Metrics),
+		informers: informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(newTrimmer().trim)),
+		inbox:     inbox{bell: make(chan struct{}, 1)},
+		preparing: map[plan.Ticket]context.CancelFunc{},
+	}
+	l.pods = l.informers.Core().V1().Pods().Lister()
+	l.binder = newBinder(l)
+	l.reports = newReports(l)
+	return l, nil
+}
+
+func (l *loop) ready() error {
+	if l.loading.Load() {
+		return errors.New("the cluster's state is still being read")
+	}
+	return nil
+}
+
+// Start runs the scheduler until ctx ends.
+func (l *loop) Start(ctx context.Context) error {
+	l.loading.Store(true)
+	ctx, cancel := context.WithCancel(ctx)
+	defer l.workers.Wait()
+	defer cancel()
+	l.binder.start(ctx)
+	l.reports.start(ctx)
+	planner, err := l.watch(ctx)
+	if err != nil {
+		return err
+	}
+	l.workers.Go(func() { l.watchSickNodes(ctx) })
+	l.rt.Log.Info("scheduling", "names", l.options.plan.SchedulerNames, "preemption", l.options.plan.Preemption)
+	l.run(ctx, planner)
+	return nil
+}
+
+func (l *loop) run(ctx context.Context, planner *plan.Planner) {
+	alarm := time.NewTimer(retryEvery)
+	defer alarm.Stop()
+	retry := time.NewTicker(retryEvery)
+	defer retry.Stop()
+	var usageDue <-chan time.Time
+	for {
+		if wakeAt := l.pass(ctx, planner); wakeAt.IsZero() {
+			alarm.Stop()
+		} else {
+			alarm.Reset(time.Until(wakeAt))
+		}
+		l.loading.Store(false)
+		if usageDue == nil {
+			usageDue = time.After(usageEvery)
+		}
+		for woken := false; !woken; {
+			woken = true
+			select {
+			case <-ctx.Done():
+				return
+			case <-l.inbox.bell:
+			case <-alarm.C:
+			case <-retry.C:
+				planner.RetryAll()
+			case <-usageDue:
+				usageDue, woken = nil, false
+				l.reports.usage(planner.Usage())
+			}
+		}
+	}
+}
+
+// pass gives the planner the news and hands out what it decides. It returns when to run again.
+func (l *loop) pass(ctx context.Context, planner *plan.Planner) time.Time {
+	began := time.Now()
+	planner.SetTime(began)
+	for _, news := range l.inbox.take() {
+		news(planner)
+	}
+	d := planner.Pass()
+	l.metrics.pass.Observe(time.Since(began).Seconds())
+
+	for _, binding := range d.Bindings {
+		l.binder.submit(ctx, binding)
+	}
+	for _, update := range d.Groups {
+		l.reports.group(update)
+	}
+	for _, preparation := range d.Preparations {
+		l.prepare(ctx, preparation)
+	}
+	for _, ticket := range d.Cancellations {
+		if cancel := l.preparing[ticket]; cancel != nil {
+			cancel()
+		}
+	}
+	for _, eviction := range d.Evictions {
+		l.workers.Go(func() { l.evict(ctx, eviction) })
+	}
+	for _, chore := range d.Chores {
+		l.workers.Go(func() {
+			if err := chore(ctx); err != nil && ctx.Err() == nil {
+				l.rt.Log.Warn("the devices of a pod that found no node were not freed", "error", err)
+			}
+		})
+	}
+	for _, notice := range d.Notices {
+		l.reports.notice(notice)
+	}
+	for _, news := range d.News {
+		l.announce(news, began)
+	}
+	return d.WakeAt
+}

@@ -1,0 +1,129 @@
+package scheduler
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/record/util"
+	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
+
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
+	"github.com/basalt-sh/basalt/pkg/events"
+	"github.com/basalt-sh/basalt/services/scheduler/plan"
+)
+
+// longestEventMessage is what the API server accepts.
+const longestEventMessage = 1024
+
+type eventKey struct {
+	pod    types.UID
+	reason string
+}
+
+// podEvent is a Kubernetes Event that waits to be written.
+type podEvent struct {
+	eventKey
+	namespace, name string
+	kind, message   string
+	at              time.Time
+}
+
+func newPodEvent(pod *corev1.Pod, kind, reason, message string) podEvent {
+	if len(message) > longestEventMessage {
+		message = strings.ToValidUTF8(message[:longestEventMessage], "")
+	}
+	return podEvent{eventKey: eventKey{pod.UID, reason}, namespace: pod.Namespace, name: pod.Name, kind: kind, message: message, at: time.Now()}
+}
+
+// notice gives a pod its PodScheduled condition and, unless it only waits its turn, an Event.
+func (r *reports) notice(n plan.Notice) {
+	r.notices.put(n.Pod.UID, n, 0)
+	if n.Reason == corev1.PodReasonUnschedulable || n.Reason == plan.ReasonBindRefused || n.Reason == plan.ReasonClaimNotReady {
+		e := newPodEvent(n.Pod, corev1.EventTypeWarning, "FailedScheduling", n.Message)
+		r.warnings.put(e.eventKey, e, 0)
+	}
+}
+
+func (r *reports) scheduled(a plan.Assignment) {
+	e := newPodEvent(a.Pod, corev1.EventTypeNormal, "Scheduled", fmt.Sprintf("Successfully assigned %s/%s to %s", a.Pod.Namespace, a.Pod.Name, a.Node))
+	r.successes.put(e.eventKey, e, 0)
+}
+
+func (r *reports) evicted(pod *corev1.Pod, eviction plan.Eviction) {
+	reason := "Evict"
+	if eviction.Cause == basalt.EvictedForPreemption {
+		reason = "Preempted"
+	}
+	e := newPodEvent(pod, corev1.EventTypeNormal, reason, "The pod was "+eviction.Message)
+	r.warnings.put(e.eventKey, e, 0)
+}
+
+func (r *reports) writeNotice(ctx context.Context, n plan.Notice) error {
+	pod, err := r.pods.Pods(n.Pod.Namespace).Get(n.Pod.Name)
+	if err != nil || pod.UID != n.Pod.UID || pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil {
+		return err
+	}
+	condition := corev1.PodCondition{
+		Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: n.Reason, Message: n.Message,
+		LastTransitionTime: metav1.Now(), ObservedGeneration: pod.Generation,
+	}
+	for _, old := range pod.Status.Conditions {
+		if old.Type == condition.Type && old.Status == condition.Status && !old.LastTransitionTime.IsZero() {
+			condition.LastTransitionTime = old.LastTransitionTime
+		}
+	}
+	// The resource version makes the write fail if the pod has been bound meanwhile.
+	patch, err := json.Marshal(statusPatch[corev1.PodStatus]{
+		Metadata: metadataPatch{UID: pod.UID, ResourceVersion: pod.ResourceVersion},
+		Status:   corev1.PodStatus{Conditions: []corev1.PodCondition{condition}},
+	})
+	if err != nil {
+		return err
+	}
+	_, err = r.client.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+	return err
+}
+
+func (r *reports) writeEvent(ctx context.Context, e podEvent) error {
+	at := metav1.NewTime(e.at)
+	_, err := r.client.CoreV1().Events(e.namespace).Create(ctx, &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: e.namespace, Name: util.GenerateEventName(e.name, e.at.UnixNano())},
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: e.namespace, Name: e.name, UID: e.pod},
+		Type:           e.kind, Reason: e.reason, Message: e.message, Count: 1, FirstTimestamp: at, LastTimestamp: at,
+		Source: corev1.EventSource{Component: component}, ReportingController: component,
+	}, metav1.CreateOptions{})
+	// An Event is not worth insisting on: its namespace may be on its way out.
+	if err != nil && isRefusal(err, 1) && !apierrors.IsTooManyRequests(err) {
+		r.rt.Log.Debug("an Event was refused", "namespace", e.namespace, "pod", e.name, "error", err)
+		return nil
+	}
+	return err
+}
+
+// announce puts news of a gang on the bus and in the metrics.
+func (l *loop) announce(news plan.News, at time.Time) {
+	if news.Waited > 0 {
+		l.metrics.observeScheduled(news)
+	}
+	group := news.Group
+	if group == nil {
+		return
+	}
+	data := &events.Gang{
+		Object: events.ObjectRef{
+			APIVersion: vcscheduling.SchemeGroupVersion.String(), Kind: "PodGroup", Namespace: group.Namespace, Name: group.Name, UID: string(group.UID),
+		},
+		Queue: news.Queue, MinMember: group.Spec.MinMember, Pods: int32(news.Pods), Reason: news.Reason, Message: news.Message,
+	}
+	if owner := metav1.GetControllerOfNoCopy(group); owner != nil {
+		data.Owner = &events.ObjectRef{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: group.Namespace, Name: owner.Name, UID: string(owner.UID)}
+	}
+	l.rt.Announce(events.Event{ID: events.NewID("gang", string(group.UID), string(news.Verb), news.Distinction), Time: at, Verb: news.Verb, Data: data})
+}

@@ -1,0 +1,133 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
+
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
+	"github.com/basalt-sh/basalt/pkg/events"
+)
+
+// evictRest is how long a gang causes no eviction after one was refused.
+const evictRest = 15 * time.Second
+
+// eviction is an Eviction in flight.
+type eviction struct {
+	// gang is the one that the pods go for.
+	gang           *gang
+	cause, message string
+	pods           []*pod
+	// owners are the pods' gangs, which they may have left by the time that the outcome is known.
+	owners []*gang
+}
+
+// evict dooms pods. The Eviction that it returns can be added to until the next one is made.
+func (p *Planner) evict(g *gang, pods []*pod, cause, message string) *Eviction {
+	e := &eviction{gang: g, cause: cause, message: message, pods: pods}
+	out := Eviction{Ticket: Ticket(p.nextSerial()), Cause: cause, Message: message}
+	for _, m := range pods {
+		m.doomed = true
+		p.leaving[m] = struct{}{}
+		p.touch(m.gang)
+		e.owners = append(e.owners, m.gang)
+		out.Pods = append(out.Pods, m.object)
+	}
+	p.evictions[out.Ticket] = e
+	p.out.Evictions = append(p.out.Evictions, out)
+	return &p.out.Evictions[len(p.out.Evictions)-1]
+}
+
+// Evicted reports the outcome of an Eviction: the pods that stay after all.
+func (p *Planner) Evicted(ticket Ticket, spared []types.UID) {
+	e := p.evictions[ticket]
+	if e == nil {
+		return
+	}
+	delete(p.evictions, ticket)
+	lost := map[*gang]int{}
+	for i, m := range e.pods {
+		if !slices.Contains(spared, m.object.UID) {
+			lost[e.owners[i]]++
+			continue
+		}
+		if m.doomed = false; !m.leaves() {
+			delete(p.leaving, m)
+		}
+		p.touch(m.gang)
+	}
+	for i, g := range e.owners {
+		if count := lost[g]; count > 0 {
+			delete(lost, g)
+			p.announce(g, News{Verb: events.Preempted, Pods: count, Reason: e.cause, Message: e.message, Distinction: string(e.pods[i].object.UID)})
+		}
+	}
+	if len(spared) > 0 && !e.gang.retired {
+		e.gang.evictAt = p.now.Add(evictRest)
+		p.drop(&e.gang.preemption)
+		p.touch(e.gang)
+	}
+}
+
+// considerRelease evicts what there is of a gang that has been unable to become whole for too long.
+func (p *Planner) considerRelease(g *gang, w *wait) {
+	c := &g.census
+	if p.config.ReleaseAfter == 0 || w == nil || w.surplus || c.bound == 0 || g.group == nil || g.core != nil ||
+		w.demand == nil && w.reason != ReasonBindRefused && w.reason != ReasonClaimNotReady {
+		return
+	}
+	raised := g.minimum() > int(g.placedMinimum) && c.have >= int(g.placedMinimum)
+	if g.placedMinimum > 0 && (g.job() == nil || raised) {
+		return
+	}
+	// The clock runs from when a member first waited while the others had their nodes.
+	var since time.Time
+	for _, m := range slices.Concat(c.waiting, c.resting) {
+		since = earliest(since, m.object.CreationTimestamp.Time)
+	}
+	members := keep(g.pods, func(m *pod) bool { return m.state == bound && m.ours && !m.leaves() })
+	if since.IsZero() || len(members) == 0 {
+		return
+	}
+	for _, m := range members {
+		since = latest(since, m.boundAt())
+	}
+	if g.report.status.Condition == vcscheduling.PodGroupUnschedulableType {
+		// Pods above the minimum can wait for long before the gang breaks.
+		since = latest(since, time.Unix(g.report.status.Since, 0))
+	} else {
+		since = p.now
+	}
+	// Those times are whole seconds, rounded down, and early is worse than late.
+	if !p.sleepUntil(g, latest(since.Add(p.config.ReleaseAfter+time.Second), g.evictAt)) {
+		p.drop(&g.hold)
+		p.evict(g, members, basalt.EvictedForRelease, fmt.Sprintf("released, as its gang has been below its minimum for %s", p.config.ReleaseAfter))
+	}
+}
+
+// recoverEvictions deals with pods that an earlier scheduler marked for eviction and
+// did not evict. If their gang has lost members already they follow, and otherwise they stay.
+func (p *Planner) recoverEvictions() {
+	for _, g := range p.gangs {
+		marked := keep(g.pods, func(m *pod) bool {
+			return m.state == bound && m.ours && !m.leaves() && m.object.Annotations[basalt.EvictedForAnnotation] != ""
+		})
+		if len(marked) == 0 {
+			continue
+		}
+		cause := marked[0].object.Annotations[basalt.EvictedForAnnotation]
+		if g.group != nil && g.census.short > 0 && len(marked) == g.census.bound {
+			p.evict(g, marked, cause, "evicted with the rest of its gang")
+			continue
+		}
+		objects := make([]*corev1.Pod, len(marked))
+		for i, m := range marked {
+			objects[i] = m.object
+		}
+		p.out.Evictions = append(p.out.Evictions, Eviction{Cause: cause, Pods: objects, Abandoned: true})
+	}
+}

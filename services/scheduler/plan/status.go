@@ -1,0 +1,198 @@
+package plan
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
+
+	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
+	"github.com/basalt-sh/basalt/pkg/events"
+)
+
+// What the scheduler records on a PodGroup, to carry on from after a restart.
+const (
+	// PlacedMinimumAnnotation is minMember as of when the gang last had that many members.
+	PlacedMinimumAnnotation = "basalt.sh/placed-minimum"
+	// PromisedUntilAnnotation is when unused minResources stop being charged to the queue.
+	PromisedUntilAnnotation = "basalt.sh/promised-until"
+	// PreemptionAnnotation lists the nodes that are being freed for the gang's pods.
+	PreemptionAnnotation = "basalt.sh/preemption-plan"
+)
+
+const (
+	// detailEvery is how often a message is rewritten because more or fewer members fit.
+	detailEvery = 10 * time.Second
+	// echoWithin is how long a PodGroup may differ from what was decided before it is written again.
+	echoWithin = 5 * time.Second
+)
+
+// GroupStatus is all that the scheduler writes on a PodGroup.
+type GroupStatus struct {
+	Phase                      vcscheduling.PodGroupPhase
+	Running, Succeeded, Failed int32
+	// Condition is the type of the group's one condition, which is true. It is empty if there is none.
+	Condition       vcscheduling.PodGroupConditionType
+	Reason, Message string
+	// Since is the condition's transition time, in seconds.
+	Since int64
+	// These are the annotations' values. An empty one is removed.
+	PlacedMinimum, PromisedUntil, Preemption string
+}
+
+// report is what was last decided about a gang's status.
+type report struct {
+	status      GroupStatus
+	key, detail string
+	// recalled is set while status is as it was found on the object.
+	recalled  bool
+	rewritten time.Time
+	// differsSince is when the object was seen not to have the status.
+	differsSince time.Time
+}
+
+// StatusOf reads what the scheduler has written on a PodGroup.
+func StatusOf(group *scheduling.PodGroup) GroupStatus {
+	s := GroupStatus{
+		Phase: group.Status.Phase, Running: group.Status.Running, Succeeded: group.Status.Succeeded, Failed: group.Status.Failed,
+		PlacedMinimum: group.Annotations[PlacedMinimumAnnotation], PromisedUntil: group.Annotations[PromisedUntilAnnotation],
+		Preemption: group.Annotations[PreemptionAnnotation],
+	}
+	for _, c := range group.Status.Conditions {
+		if c.Status == corev1.ConditionTrue && (c.Type == vcscheduling.PodGroupUnschedulableType || c.Type == vcscheduling.PodGroupScheduled && s.Condition == "") {
+			s.Condition, s.Reason, s.Message, s.Since = c.Type, c.Reason, c.Message, c.LastTransitionTime.Unix()
+		}
+	}
+	return s
+}
+
+// recall takes up what an earlier scheduler left on a PodGroup.
+func (p *Planner) recall(g *gang) {
+	s := StatusOf(g.group)
+	g.report = report{status: s, recalled: true}
+	g.admitted = s.Phase != "" && s.Phase != vcscheduling.PodGroupPending
+	if minimum, err := strconv.ParseInt(s.PlacedMinimum, 10, 32); err == nil && g.admitted {
+		g.placedMinimum = int32(minimum)
+	} else if s.Phase == vcscheduling.PodGroupRunning || s.Condition == vcscheduling.PodGroupScheduled {
+		// It ran under another scheduler, at a minimum that is not known.
+		g.placedMinimum = 1
+	}
+	if until, err := time.Parse(time.RFC3339, s.PromisedUntil); err == nil && g.admitted {
+		g.promisedUntil = earliest(until, p.now.Add(p.config.PromiseFor))
+	}
+}
+
+// checkReport notices when someone else has overwritten the status.
+func (p *Planner) checkReport(g *gang) {
+	if StatusOf(g.group) == g.report.status {
+		g.report.differsSince = time.Time{}
+	} else if g.report.differsSince.IsZero() {
+		g.report.differsSince = p.now
+		p.setAlarm(g, p.now.Add(echoWithin))
+	}
+}
+
+// report decides the gang's status, and has it written if it has changed.
+func (p *Planner) report(g *gang, w *wait) {
+	c, r := &g.census, &g.report
+	whole := g.admitted && g.core == nil && (c.short == 0 || c.secured) && c.bound+c.ended > 0
+	if whole {
+		if g.placedMinimum == 0 {
+			g.wholeSince = p.now
+		}
+		g.placedMinimum = int32(max(g.minimum(), 1))
+	} else if c.have == 0 && len(c.waiting) > 0 {
+		g.placedMinimum = 0
+	}
+	// While binds are under way, their outcome is about to be reported anyway.
+	if g.group == nil || g.dirty || g.core != nil && g.core.stage == binding && (r.status.Phase != "" || c.unmade == 0) {
+		return
+	}
+	old := r.status
+	s := old
+	s.Phase, s.Running, s.Succeeded, s.Failed = phaseOf(g, w, whole), int32(c.running), int32(c.succeeded), int32(c.failed)
+	s.PlacedMinimum, s.PromisedUntil, s.Preemption = "", "", g.preemption.record()
+	if g.placedMinimum > 0 {
+		s.PlacedMinimum = strconv.Itoa(int(g.placedMinimum))
+	}
+	if !g.promisedUntil.IsZero() {
+		s.PromisedUntil = g.promisedUntil.UTC().Format(time.RFC3339)
+	}
+	p.setCondition(g, &s, w, whole)
+	overwritten := !r.differsSince.IsZero() && !p.sleepUntil(g, r.differsSince.Add(echoWithin))
+	if s == old && !overwritten || s.Phase == vcscheduling.PodGroupPending && s.Condition == "" && old.Phase == "" {
+		return
+	}
+	r.status, r.differsSince = s, time.Time{}
+	p.out.Groups = append(p.out.Groups, GroupUpdate{Group: g.group, Status: s, Haste: hasteOf(old, s)})
+}
+
+func phaseOf(g *gang, w *wait, whole bool) vcscheduling.PodGroupPhase {
+	c, before := &g.census, g.report.status.Phase
+	unplaced := len(c.waiting) + len(c.resting) + c.gated
+	switch {
+	case !g.admitted:
+		return vcscheduling.PodGroupPending
+	case whole && c.bound+c.placing+unplaced+c.unmade == 0, before == vcscheduling.PodGroupCompleted && c.bound+c.placing+unplaced == 0:
+		return vcscheduling.PodGroupCompleted
+	case whole:
+		return vcscheduling.PodGroupRunning
+	case c.bound == 0:
+		return vcscheduling.PodGroupInqueue
+	case w != nil && !w.quiet && g.core == nil && g.preemption == nil && (unplaced > 0 || g.job() == nil):
+		return vcscheduling.PodGroupUnknown
+	case before == vcscheduling.PodGroupRunning:
+		// A member is being replaced, and nothing says that it cannot be.
+		return before
+	}
+	return vcscheduling.PodGroupInqueue
+}
+
+func (p *Planner) setCondition(g *gang, s *GroupStatus, w *wait, whole bool) {
+	r := &g.report
+	set := func(kind vcscheduling.PodGroupConditionType, reason, message string) {
+		if s.Condition != kind {
+			s.Since = p.now.Unix()
+		}
+		s.Condition, s.Reason, s.Message = kind, reason, message
+	}
+	switch {
+	case s.Phase == vcscheduling.PodGroupCompleted && !whole:
+	case whole:
+		if s.Condition != vcscheduling.PodGroupScheduled {
+			set(vcscheduling.PodGroupScheduled, "MinimumPlaced", "the gang has its minimum")
+		}
+	case w == nil || w.surplus || w.quiet && w.reason != s.Reason:
+		if s.Condition == vcscheduling.PodGroupUnschedulableType {
+			s.Condition, s.Reason, s.Message, s.Since = "", "", "", 0
+		}
+	case w.quiet:
+	case r.recalled && s.Reason == w.reason && sameButCounts(s.Message, w.message):
+		r.key, r.detail, r.recalled = w.key, w.detail, false
+	case s.Reason != w.reason || r.key != w.key || r.recalled ||
+		r.detail != w.detail && !p.sleepUntil(g, r.rewritten.Add(detailEvery)):
+		if s.Reason != w.reason {
+			p.announce(g, News{Verb: events.Waiting, Pods: w.fit, Reason: w.reason, Message: w.message, Distinction: fmt.Sprint(w.reason, p.now.Unix())})
+		}
+		r.key, r.detail, r.recalled, r.rewritten = w.key, w.detail, false, p.now
+		set(vcscheduling.PodGroupUnschedulableType, w.reason, w.message)
+	}
+}
+
+func hasteOf(old, s GroupStatus) Haste {
+	admitted := func(s GroupStatus) bool { return s.Phase != "" && s.Phase != vcscheduling.PodGroupPending }
+	switch {
+	case !admitted(old) && s.Phase == vcscheduling.PodGroupInqueue:
+		return AtOnce
+	case old.Phase != s.Phase && s.Phase != vcscheduling.PodGroupCompleted, old.Message != s.Message:
+		return Soon
+	}
+	return Eventually
+}
+
+func (p *Planner) announce(g *gang, news News) {
+	news.Group, news.Queue = g.group, g.lane.queue.Name
+	p.out.News = append(p.out.News, news)
+}

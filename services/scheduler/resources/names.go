@@ -1,0 +1,131 @@
+package resources
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	podresources "k8s.io/component-helpers/resource"
+)
+
+// mostOfLimit is far above any sum of amounts, and safe to subtract from.
+const mostOfLimit = 1 << 61
+
+// Names converts between Kubernetes' lists and vectors. It is not safe for concurrent use.
+type Names struct {
+	ids   map[corev1.ResourceName]ID
+	names []corev1.ResourceName
+}
+
+// NewNames returns names for CPU, Memory and Pods. It learns the others as it meets them.
+func NewNames() *Names {
+	n := &Names{ids: map[corev1.ResourceName]ID{}}
+	for _, name := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourcePods} {
+		n.ID(name)
+	}
+	return n
+}
+
+// ID returns the position of a resource.
+func (n *Names) ID(name corev1.ResourceName) ID {
+	id, known := n.ids[name]
+	if !known {
+		id = len(n.names)
+		n.ids[name] = id
+		n.names = append(n.names, name)
+	}
+	return id
+}
+
+// Name returns the resource at a position.
+func (n *Names) Name(id ID) corev1.ResourceName {
+	return n.names[id]
+}
+
+// Vector converts a list. Negative amounts become 0 and absurd ones Most.
+func (n *Names) Vector(list corev1.ResourceList) Vector {
+	var v Vector
+	n.add(&v, list)
+	return v
+}
+
+func (n *Names) add(v *Vector, list corev1.ResourceList) {
+	for name, quantity := range list {
+		if amount := amountOf(name, quantity, Most); amount > 0 {
+			id := n.ID(name)
+			v.Set(id, min(v.At(id)+amount, Most))
+		}
+	}
+}
+
+// Limit converts a list in which a resource that is left out differs from one set to 0.
+func (n *Names) Limit(list corev1.ResourceList) Limit {
+	limit := Limit{}
+	for name, quantity := range list {
+		limit[n.ID(name)] = amountOf(name, quantity, mostOfLimit)
+	}
+	return limit
+}
+
+// Minimum converts a PodGroup's minResources, which operators may spell as in a ResourceQuota.
+func (n *Names) Minimum(list corev1.ResourceList) Vector {
+	var v Vector
+	for name, quantity := range list {
+		if strings.HasPrefix(string(name), "limits.") {
+			continue
+		}
+		plain := corev1.ResourceName(strings.TrimPrefix(strings.TrimPrefix(string(name), "requests."), "count/"))
+		v.Raise(n.Vector(corev1.ResourceList{plain: quantity}))
+	}
+	return v
+}
+
+func amountOf(name corev1.ResourceName, quantity resource.Quantity, most int64) int64 {
+	scale, unit := resource.Scale(0), 1.0
+	if name == corev1.ResourceCPU {
+		scale, unit = resource.Milli, 1000
+	}
+	if quantity.AsApproximateFloat64()*unit >= float64(most) {
+		return most
+	}
+	return max(quantity.ScaledValue(scale), 0)
+}
+
+// Request returns what a pod takes of its node, by the kubelet's arithmetic.
+func (n *Names) Request(pod *corev1.Pod) Vector {
+	request := Vector{Pods: 1}
+	if len(pod.Spec.InitContainers)+len(pod.Spec.Overhead)+len(pod.Status.ContainerStatuses) > 0 || pod.Spec.Resources != nil {
+		n.add(&request, podresources.PodRequests(pod, podresources.PodResourcesOptions{
+			UseStatusResources: true,
+			InPlacePodLevelResourcesVerticalScalingEnabled: true,
+		}))
+		return request
+	}
+	for i := range pod.Spec.Containers {
+		n.add(&request, pod.Spec.Containers[i].Resources.Requests)
+	}
+	return request
+}
+
+// List converts a vector, leaving out what is 0.
+func (n *Names) List(v Vector) corev1.ResourceList {
+	list := corev1.ResourceList{}
+	for id, amount := range v {
+		if amount > 0 {
+			list[n.names[id]] = *n.Quantity(id, amount)
+		}
+	}
+	return list
+}
+
+// Quantity returns an amount as Kubernetes would write it.
+func (n *Names) Quantity(id ID, amount int64) *resource.Quantity {
+	name := n.names[id]
+	switch {
+	case id == CPU:
+		return resource.NewMilliQuantity(amount, resource.DecimalSI)
+	case id == Memory, name == corev1.ResourceEphemeralStorage, strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix):
+		return resource.NewQuantity(amount, resource.BinarySI)
+	}
+	return resource.NewQuantity(amount, resource.DecimalSI)
+}
