@@ -52,7 +52,8 @@ func TestContainersFindEachOtherThroughThePlugins(t *testing.T) {
 		for _, pod := range s.Pods(job.Name) {
 			if pod.Status.Phase == corev1.PodFailed {
 				t.Fatalf("%s failed:\n%s", pod.Name, s.logOf(pod.Name))
-			} else if pod.Status.Phase == corev1.PodSucceeded {
+			}
+			if pod.Status.Phase == corev1.PodSucceeded {
 				succeeded++
 			}
 		}

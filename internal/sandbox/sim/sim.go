@@ -32,7 +32,7 @@ const (
 	StartError = "StartError"
 )
 
-// Stuck, on a pod or a node, keeps pods in ContainerCreating with a repeated Warning Event. Its value is "Reason: message".
+// Stuck on a pod or a node keeps pods in ContainerCreating with a repeated Warning Event. Its value is "Reason: message".
 const Stuck = "sim.basalt.sh/stuck"
 
 // Down set to "true" on a node makes it unreachable: it is not Ready, and nothing happens to its pods.
@@ -55,7 +55,7 @@ const (
 	SlowHost = "slow.example"
 )
 
-// PullFor, on a pod, is how long a pull from SlowHost takes.
+// PullFor on a pod is how long a pull from SlowHost takes.
 const PullFor = "sim.basalt.sh/pull-for"
 
 // Provisioner gives claims a volume after the time in the StorageClass's DelayParameter: a duration, or Forever.
