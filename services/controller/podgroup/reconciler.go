@@ -20,11 +20,12 @@ import (
 	"github.com/basalt-sh/basalt/services/controller/reconciling"
 )
 
+// groupCondition is on a pod, and False, while it cannot be given its group.
+const groupCondition corev1.PodConditionType = "basalt.sh/PodGroup"
+
 const (
-	// groupCondition is on a pod, and False, while it cannot be given its group.
-	groupCondition     corev1.PodConditionType = "basalt.sh/PodGroup"
-	reasonGroupRefused                         = "PodGroupRefused"
-	parallelPods                               = 8
+	reasonGroupRefused = "PodGroupRefused"
+	parallelPods       = 8
 )
 
 var errOwnerGone = errors.New("the pod's owner is gone")
