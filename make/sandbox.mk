@@ -4,7 +4,7 @@ demo: build ## Show three jobs' stories in a temporary sandbox, in about a minut
 
 .PHONY: up
 up: build ## Run a sandbox in .sandbox/ until Ctrl-C
-	@bin/basalt-sandbox up --dir .sandbox
+	@bin/basalt-sandbox up --dir .sandbox --ui
 
 .PHONY: test-node
 test-node: build ## Test with a real kubelet and containerd (Linux, root; see .ci/install-node)

@@ -79,8 +79,14 @@ func checkMissingImage(ctx context.Context, s stage) (string, error) {
 	}); err != nil {
 		return "", fmt.Errorf("wait for the failed job's pods to go: %w", err)
 	}
-	_, err = s.awaitEnd(ctx, "waiting", vcbatch.Completed)
-	return "the job failed with its cause, its pods went, and the job behind it ran", err
+	next, err := s.awaitRun(ctx, "waiting")
+	if err != nil {
+		return "", err
+	}
+	if next.start.Before(job.Status.State.LastTransitionTime.Time) {
+		return "", errors.New("the second job ran before the first had failed")
+	}
+	return "the job failed with its cause, its pods went, and the job behind it ran", nil
 }
 
 func checkTwoGangs(ctx context.Context, s stage) (string, error) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/basalt-sh/basalt/internal/cli/terminal"
 	"github.com/basalt-sh/basalt/internal/cli/timeline"
+	"github.com/basalt-sh/basalt/internal/diagnosis"
 	"github.com/basalt-sh/basalt/pkg/events"
 )
 
@@ -58,16 +59,13 @@ func subject(entry timeline.Entry) string { return cmp.Or(entry.Owner, entry.Obj
 func (s *story) add(entry timeline.Entry) error {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	// One line stands for all the pods of a gang and all their repeats.
-	if entry.Event.Data.Noun() == events.NounSignal && slices.ContainsFunc(s.entries, func(told timeline.Entry) bool {
-		return told.Type == entry.Type && told.Cause == entry.Cause && subject(told) == subject(entry)
-	}) {
+	if entry.Event.Data.Noun() == events.NounSignal && s.addsNothing(entry) {
 		return nil
 	}
 	s.entries = append(s.entries, entry)
 	detail := strings.Trim(entry.Cause+": "+entry.Detail, ": ")
 	s.printer.Line(
-		terminal.Dim.Of(fmt.Sprintf("%6.1fs  ", max(entry.Event.Time.Sub(s.began), 0).Seconds())),
+		terminal.Dim.Of(fmt.Sprintf("%6.1fs  ", time.Since(s.began).Seconds())),
 		terminal.Bold.Of(fmt.Sprintf("%-11s", subject(entry))),
 		terminal.Cyan.Of(fmt.Sprintf("%-21s", entry.Type)),
 		terminal.Text(abridge(detail)),
@@ -75,11 +73,18 @@ func (s *story) add(entry timeline.Entry) error {
 	return nil
 }
 
+// addsNothing lets one line stand for the signals of all a gang's pods, their repeats, and their removal after a failure.
+func (s *story) addsNothing(signal timeline.Entry) bool {
+	return signal.Cause == string(diagnosis.ImageBackoff) || slices.ContainsFunc(s.entries, func(told timeline.Entry) bool {
+		return subject(told) == subject(signal) && (told.Type == "job.failed" || told.Type == signal.Type && told.Cause == signal.Cause)
+	})
+}
+
 // abridge cuts the middle out of a long text, as a runtime's message ends with its point and Basalt's with the mend.
 func abridge(text string) string {
-	const head, tail = 70, 90
-	if runes := []rune(text); len(runes) > head+tail+20 {
-		return string(runes[:head]) + " ... " + string(runes[len(runes)-tail:])
+	const head, tail = 10, 12
+	if words := strings.Fields(text); len(words) > head+tail+3 {
+		return strings.Join(words[:head], " ") + " ... " + strings.Join(words[len(words)-tail:], " ")
 	}
 	return text
 }
