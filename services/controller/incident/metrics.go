@@ -15,7 +15,11 @@ import (
 	"github.com/basalt-sh/basalt/pkg/events"
 )
 
-const resourceGPU corev1.ResourceName = "gpu"
+const (
+	resourceGPU corev1.ResourceName = "gpu"
+
+	outcomeRetried, outcomeFailed = "retried", "failed"
+)
 
 type metrics struct {
 	tracker         *Tracker
@@ -44,6 +48,13 @@ func newMetrics(registry prometheus.Registerer, tracker *Tracker) *metrics {
 	for _, resource := range []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, resourceGPU} {
 		m.resourceSeconds.WithLabelValues(string(resource))
 	}
+	// A series that begins at 1 hides its first increase from rate().
+	for _, cause := range troubleCauses() {
+		m.opened.WithLabelValues(cause)
+		for _, outcome := range []string{string(events.Resolved), string(events.Expired), outcomeRetried, outcomeFailed} {
+			m.closed.WithLabelValues(cause, outcome)
+		}
+	}
 	auto.NewGaugeFunc(prometheus.GaugeOpts{Name: "basalt_incident_evidence_bytes", Help: "Memory taken by the signals that are kept as evidence."},
 		func() float64 { return float64(tracker.evidence.size()) })
 	registry.MustRegister(m)
@@ -60,6 +71,9 @@ func (m *metrics) Describe(descriptions chan<- *prometheus.Desc) {
 func (m *metrics) Collect(samples chan<- prometheus.Metric) {
 	reasons := map[string]string{heldByBreaker: "breaker", heldByProgress: "progress", heldUnheard: "unheard", heldForGood: "not-enforced"}
 	open, held := map[string]float64{}, map[string]float64{}
+	for _, cause := range troubleCauses() {
+		open[cause] = 0
+	}
 	m.tracker.each(func(workload *tracked) {
 		for _, incident := range workload.last.Open {
 			open[causeLabel(incident.Cause)]++
@@ -76,6 +90,17 @@ func (m *metrics) Collect(samples chan<- prometheus.Metric) {
 	for prefix, reason := range reasons {
 		samples <- prometheus.MustNewConstMetric(m.held, prometheus.GaugeValue, held[prefix], reason)
 	}
+}
+
+// troubleCauses returns the causes whose incidents can have a deadline.
+func troubleCauses() []string {
+	var causes []string
+	for _, entry := range diagnosis.Catalog() {
+		if entry.Class != events.Benign && entry.Class != events.Disruption {
+			causes = append(causes, string(entry.Cause))
+		}
+	}
+	return causes
 }
 
 // causeLabel keeps the label bounded, whatever is published on the bus.
@@ -108,9 +133,9 @@ func outcomeOf(change Change, verdicts []Verdict) string {
 	case i < 0:
 		return string(change.Verb)
 	case verdicts[i].Action == basalt.ActionFail:
-		return "failed"
+		return outcomeFailed
 	}
-	return "retried"
+	return outcomeRetried
 }
 
 func (m *metrics) heard(stamp, now time.Time) {
