@@ -67,7 +67,6 @@ func enter(t *testing.T, sandbox *harness.Sandbox) cluster {
 	own := *sandbox
 	c := cluster{Env: own.NewEnv(t), shell: rig.Shell{T: t, Env: []string{"KUBECONFIG=" + sandbox.Kubeconfig, "KUBECACHEDIR=" + t.TempDir()}}}
 	c.Unpinned = true
-	t.Cleanup(c.reportOnFailure)
 	return c
 }
 

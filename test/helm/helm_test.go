@@ -51,6 +51,7 @@ func TestCharts(t *testing.T) {
 	} {
 		if !t.Run(step.name, func(t *testing.T) {
 			c := enter(t, sandbox)
+			t.Cleanup(c.reportOnFailure)
 			step.run(c)
 			s.checkUndisturbed(c)
 		}) {
@@ -95,7 +96,9 @@ func eventwatchAlone(c cluster) {
 	}
 	c.subscribe()
 	bus := c.Record()
-	c.kubectl("-n", c.Namespace, "run", "typo", "--image=Not.A/Valid:Name:")
+	typo := c.Pod("typo")
+	typo.Spec.Containers[0].Image, typo.Spec.Containers[0].Resources = "Not/A/Name:", corev1.ResourceRequirements{}
+	c.Create(typo)
 	bus.Await("signal.unrecoverable", "typo")
 	c.leaving()
 	c.helm("uninstall", "eventwatch", "bus")

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -32,6 +33,10 @@ func MainIsolated(m *testing.M) int {
 	if os.Getenv("BASALT_TEST_DEPLOY") == "" || os.Getenv(isolatedVariable) != "" {
 		return Main(m)
 	}
+	if runtime.GOOS != "linux" || os.Geteuid() != 0 {
+		fmt.Fprintln(os.Stderr, "FAIL: these tests need Linux and root")
+		return 1
+	}
 	// The shell stays as process 1, to reap orphans.
 	const script = `ip link set lo up; mount -t tmpfs tmpfs /run; mkdir -p /etc/docker; mount -t tmpfs tmpfs /etc/docker; "$@"; exit`
 	args := []string{"--net", "--mount", "--pid", "--mount-proc", "--kill-child", "bash", "-ec", script, "isolated"}
@@ -49,7 +54,7 @@ func MainIsolated(m *testing.M) int {
 		err = command.Wait()
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "FAIL:", err, "(these tests need Linux, root and .ci/install-deploy)")
+		fmt.Fprintln(os.Stderr, "FAIL: unshare:", err)
 		return 1
 	}
 	return 0
