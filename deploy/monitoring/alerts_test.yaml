@@ -1,0 +1,27 @@
+# For `promtool test rules`.
+rule_files: [alerts.yaml]
+tests:
+  - name: a standby that hears nothing is no alarm, but a leader that stops hearing is
+    interval: 1m
+    input_series:
+      - {series: 'basalt_eventwatch_heard_timestamp_seconds{instance="leader"}', values: 0+60x20 1200+0x20}
+      - {series: 'basalt_eventwatch_heard_timestamp_seconds{instance="standby"}', values: 0+0x40}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: BasaltEventwatchUnheard}
+      - eval_time: 30m
+        alertname: BasaltEventwatchUnheard
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The controller has no recent heartbeat from eventwatch, so stuck jobs are not being ended."}
+  - name: only the breaker's holds are a mass failure
+    interval: 1m
+    input_series:
+      - {series: 'basalt_incidents_held{reason="progress"}', values: 9+0x10}
+      - {series: 'basalt_incidents_held{reason="breaker"}', values: 0+0x4 6+0x5}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: BasaltMassFailureHeld}
+      - eval_time: 8m
+        alertname: BasaltMassFailureHeld
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "One cause is about to fail 6 jobs. Their deadlines are held for now."}
