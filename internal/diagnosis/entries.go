@@ -159,7 +159,7 @@ func startEntries() []Entry {
 		Cause: RuntimeBusy, Specificity: general, proof: containerRan(), NodeLocal: true,
 		Meaning: "The node's container runtime is slow, restarting or short of something.",
 		Mend:    "Check the node's load, disk and container runtime.",
-		Reasons: []string{"FailedKillPod", "FailedCreatePodContainer", "FailedPodSandBoxStatus", "KillContainerError", "KillPodSandboxError", "FailedPrepareDynamicResources"},
+		Reasons: []string{"FailedKillPod", "ExceededGracePeriod", "FailedCreatePodContainer", "FailedPodSandBoxStatus", "KillContainerError", "KillPodSandboxError", "FailedPrepareDynamicResources"},
 	}, {
 		Cause: ContainerProbeFailed, Specificity: general, proof: containerReady(),
 		Meaning: "A startup, readiness or liveness probe failed.",

@@ -35,10 +35,10 @@ func containerTopic() Topic {
 		Rules: []Rule{
 			// First, because the runtime repeats the user's command without quotes. The rule asks for the
 			// container's own process: the same errors about runc or a hook are faults of the node.
-			when(ImagePlatformMismatch, `container process ... exec: "": exec format error`),
+			when(ImagePlatformMismatch, "container process ... : exec format error:"),
 			when(ContainerBadCommand,
 				"container process: exec:", "container process caused: exec:", "container init: exec:",
-				`oci runtime error: exec: "":`, `executable file "" not found`, ": executable file not found in $path: no such file or directory",
+				"unable to start container process: exec", `oci runtime error: exec: "":`, `executable file "" not found`, ": executable file not found in $path: no such file or directory",
 				"no command specified", "chdir to cwd", `container command "" not found`, "open executable:", "is not a regular file: operation not permitted"),
 			when(ConfigMissingObject, append(missingObjectPhrases(), "cannot load seccomp profile", "unable to load local profile", "apparmor profile not found")...),
 			when(ConfigCacheSync, cacheSyncPhrases()...),
@@ -63,7 +63,8 @@ func containerTopic() Topic {
 				"is already in use by", "due to system load", "rpc error:", "error response from daemon", "oci runtime", "containerd task",
 				"containerd container", "container create failed", "no space left on device", "resource temporarily unavailable",
 				"cannot allocate memory", "too many open files", "cannot connect to the docker daemon", "ttrpc: closed",
-				"transport is closing", "failed to get sandbox", "image not known", "no such image", "cdi device injection failed", "failed to generate container"),
+				"transport is closing", "failed to get sandbox", "image not known", "no such image", "cdi device injection failed", "failed to generate container",
+				"host ip unknown"),
 		},
 		Otherwise: Unknown,
 	}

@@ -14,6 +14,7 @@ func invalidNamePhrases() []string {
 	return []string{
 		"^error: invalidimagename:", "failed to apply default image tag", "couldn't parse image", "invalid reference format",
 		"repository name must", "invalid checksum digest", "invalid repository name",
+		"short-name resolution enforced", "short name mode is enforcing",
 	}
 }
 
@@ -51,7 +52,8 @@ func pullTopic() Topic {
 				": not found:", "code = notfound", ": manifest unknown", ": name unknown:", ": manifest_unknown:", ": name_unknown:",
 				`manifest for "" not found`, "404 not found", "statuscode: 404", "status code 404", "http 404", "no such manifest",
 				"repository ... not found", "artifact ... not found", "tag ... not found", "error: image ... not found",
-				"does not exist in the registry", "repository name not known", "was deleted or has expired", "requested image not found"),
+				"does not exist in the registry", "repository name not known", "was deleted or has expired", "requested image not found",
+				"no available registry endpoint: ... not found"),
 			when(ImageAccessDenied,
 				": unauthorized:", ": denied:", ": forbidden:", "401 unauthorized", "403 forbidden", "401 (unauthorized)", "403 (forbidden)",
 				"statuscode: 401", "statuscode: 403", "status code 401", "status code 403", "status: 401", "status: 403", "http 401", "http 403",
@@ -68,7 +70,7 @@ func pullTopic() Topic {
 func rateLimitPhrases() []string {
 	return []string{
 		"too many requests", ": toomanyrequests:", "pull qps exceeded", "rate limit", "rate exceeded", "rate limited", "quota exceeded for",
-		": quota exceeded", "data limit exceeded", "status code 429", "statuscode: 429", "status: 429", "http 429", "over the account limit",
+		": quota exceeded", "data limit exceeded", "status code 429", "statuscode: 429", "status: 429", "status 429", "http 429", "over the account limit",
 	}
 }
 

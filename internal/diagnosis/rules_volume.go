@@ -19,7 +19,7 @@ func provisionTopic() Topic {
 			when(VolumeProvisionRetry,
 				"not found", "no such file or directory", "failed to fetch", "failed to get", "deadline exceeded", "timed out",
 				"connection refused", "try again", "already exists", "code = resourceexhausted", "code = unavailable", "code = aborted",
-				"quota exceeded", "exceeded quota", "not enough", "no available topology", "no topology key", "not ready"),
+				"quota exceeded", "exceeded quota", "not enough", "no available topology", "no topology key", "zones from topology", "not ready"),
 			when(VolumeInvalidParameters, append(unusableVolumePhrases(),
 				"code = invalidargument", "code = outofrange", "invalid aws volumetype", "invalid option", "invalid parameter",
 				"invalid parameters", "unknown parameter", "failed to strip csi parameters", "selector is not supported",
