@@ -99,6 +99,26 @@ func (d *demand) onlyDeferred() bool {
 	return !slices.ContainsFunc(d.members, func(m *pod) bool { return !m.deferred })
 }
 
+// irreplaceable returns the members for which no spare pod of another shape could stand.
+func (d *demand) irreplaceable() []*pod {
+	type kind struct {
+		task  string
+		shape *shape
+	}
+	spares := map[kind]bool{}
+	for _, m := range d.spare {
+		spares[kind{m.task, m.shape}] = true
+	}
+	return keep(d.members, func(m *pod) bool {
+		for spare := range spares {
+			if spare.shape != m.shape && (d.loose > 0 || spare.task == m.task) {
+				return false
+			}
+		}
+		return true
+	})
+}
+
 // uniform reports whether the order of the members can make no difference.
 func (d *demand) uniform() bool {
 	return d.traits == 0 && !slices.ContainsFunc(d.members, func(m *pod) bool { return m.shape != d.members[0].shape })

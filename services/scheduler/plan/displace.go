@@ -91,7 +91,7 @@ func (p *Planner) displace(g *gang, d *demand, policy policy, onlyQuota bool) (s
 	if !x.clearQuota() {
 		return nil, nil, false
 	}
-	t := p.newTrial(g, tactics{hints: g.hints()})
+	t := p.newTrial(g, tactics{hints: g.hints(), insist: true})
 	t.makeRoom = x.makeRoom
 	defer t.undo()
 	if !onlyQuota && !t.run(d, p.hardestFirst(d)) {

@@ -33,6 +33,7 @@ func (p *Planner) evict(g *gang, pods []*pod, cause, message string) *Eviction {
 	for _, m := range pods {
 		m.doomed = true
 		p.leaving[m] = struct{}{}
+		m.gang.evicting++
 		p.touch(m.gang)
 		e.owners = append(e.owners, m.gang)
 		out.Pods = append(out.Pods, m.object)
@@ -51,6 +52,8 @@ func (p *Planner) Evicted(ticket Ticket, spared []types.UID) {
 	delete(p.evictions, ticket)
 	lost := map[*gang]int{}
 	for i, m := range e.pods {
+		e.owners[i].evicting--
+		p.touch(e.owners[i])
 		if !slices.Contains(spared, m.object.UID) {
 			lost[e.owners[i]]++
 			continue

@@ -105,24 +105,18 @@ func (p *Planner) insufficient(id resources.ID) string {
 // whyNever says why the present nodes could not hold the demand even if every pod
 // that can end had ended. It returns "" unless arithmetic proves that.
 func (p *Planner) whyNever(d *demand) string {
-	if len(d.spare) > 0 {
-		// Other pods might do instead.
-		if _, counts := shapeCounts(slices.Concat(d.members, d.spare)); len(counts) > 1 {
-			return ""
-		}
-	}
-	c := p.cluster
-	shapes, counts := shapeCounts(d.members)
+	c, members := p.cluster, d.irreplaceable()
+	shapes, counts := shapeCounts(members)
 	var usable bitset
 	for i, sh := range shapes {
-		like := keep(d.members, func(m *pod) bool { return m.shape == sh })
+		like := keep(members, func(m *pod) bool { return m.shape == sh })
 		if most := p.mostAtOnce(like, &usable); most == 0 {
 			return fmt.Sprintf("no node is both allowed and large enough for %s", describeMember(like[0]))
 		} else if most < counts[i] {
 			return fmt.Sprintf("even empty, they would hold %d of the %d pods like %s", most, counts[i], describeMember(like[0]))
 		}
 	}
-	if len(shapes) < 2 {
+	if len(shapes) < 2 || len(members) < len(d.members) {
 		return ""
 	}
 	var room resources.Vector

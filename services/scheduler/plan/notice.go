@@ -66,7 +66,7 @@ func (p *Planner) tell(m *pod, reason, key, message string) {
 	}
 	first := m.told.reason == ""
 	m.told = told{reason, key}
-	if condition := scheduledCondition(m.object); first && condition != nil && condition.Reason == reason && sameButCounts(condition.Message, message) {
+	if condition := scheduledCondition(m.object); first && condition != nil && condition.Reason == reason && stillTrue(condition.Message, key, message) {
 		// It was told before a restart.
 		return
 	}
@@ -76,9 +76,14 @@ func (p *Planner) tell(m *pod, reason, key, message string) {
 // told is the last notice that a pod was given.
 type told struct{ reason, key string }
 
-func sameButCounts(a, b string) bool {
+// stillTrue reports whether a stored message gives the reason that a new one would: it names all that is in the key, or differs only in counts.
+func stillTrue(stored, key, message string) bool {
+	unnamed := func(part string) bool { return !strings.Contains(stored, part) }
+	if stored == message || key != "" && !slices.ContainsFunc(strings.Split(key, ", "), unnamed) {
+		return true
+	}
 	words := func(text string) []string {
 		return slices.DeleteFunc(strings.Fields(text), func(word string) bool { return strings.Trim(word, "0123456789/") == "" })
 	}
-	return a == b || slices.Equal(words(a), words(b))
+	return slices.Equal(words(stored), words(message))
 }

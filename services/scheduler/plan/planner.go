@@ -52,6 +52,7 @@ type Planner struct {
 	// serial numbers things in the order in which they were first seen or made.
 	serial  uint64
 	started bool
+	turns   int
 
 	cluster *cluster
 	shapes  *shapes

@@ -73,11 +73,7 @@ func (p *Planner) fitAround(g *gang, d *demand) outcome {
 func (p *Planner) search(g *gang, d *demand) (*trial, *failure) {
 	order := p.hardestFirst(d)
 	hints := g.hints()
-	usual := tactics{emptiest: p.config.Spread}
-	if !d.traits.Has(rules.Volumes | rules.Devices) {
-		// A hold knew nothing of claims. Otherwise its nodes were chosen for these very members.
-		usual.hints, hints = hints, nil
-	}
+	usual := tactics{emptiest: p.config.Spread, hints: hints}
 	first := p.newTrial(g, usual)
 	if first.run(d, order) {
 		return first, nil
@@ -96,7 +92,7 @@ func (p *Planner) search(g *gang, d *demand) (*trial, *failure) {
 		last.undo()
 		return false
 	}
-	if (hints != nil || usual.hints != nil) && try(tactics{emptiest: usual.emptiest, hints: hints}, order) ||
+	if hints != nil && try(tactics{hints: hints, insist: true}, order) ||
 		try(tactics{emptiest: !usual.emptiest}, order) {
 		return last, nil
 	}

@@ -169,7 +169,7 @@ func (p *Planner) setCondition(g *gang, s *GroupStatus, w *wait, whole bool) {
 			s.Condition, s.Reason, s.Message, s.Since = "", "", "", 0
 		}
 	case w.quiet:
-	case r.recalled && s.Reason == w.reason && sameButCounts(s.Message, w.message):
+	case r.recalled && s.Reason == w.reason && stillTrue(s.Message, w.key, w.message):
 		r.key, r.detail, r.recalled = w.key, w.detail, false
 	case s.Reason != w.reason || r.key != w.key || r.recalled ||
 		r.detail != w.detail && !p.sleepUntil(g, r.rewritten.Add(detailEvery)):

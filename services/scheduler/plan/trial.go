@@ -33,8 +33,9 @@ type seat struct {
 // tactics vary a trial.
 type tactics struct {
 	emptiest bool
-	// hints are nodes to try first, by task.
-	hints map[string][]*node
+	// hints are nodes to try first, by task. Unless insist is set, a member's own preferences come before them.
+	hints  map[string][]*node
+	insist bool
 	// shunned are values of the label anchorKey that the first member avoids.
 	anchorKey string
 	shunned   []string
@@ -204,7 +205,7 @@ func (t *trial) stumble(o *obstacle) {
 // choose returns the best node that has room for the member and that accepts it, or nil.
 func (t *trial) choose(s *seat, accepts func(*node) bool) *node {
 	m, c := s.member, t.cluster
-	if n := t.nextHint(m); n != nil && m.shape.selection.allows(c, n) && c.fits(n, n.used, m.request) && accepts(n) {
+	if n := t.nextHint(m); n != nil && t.suits(m, n) && c.fits(n, n.used, m.request) && accepts(n) {
 		return n
 	}
 	if last := len(t.seats) - 1; last >= 0 && !t.emptiest && t.hints == nil && s.probe == nil {
@@ -222,6 +223,15 @@ func (t *trial) choose(s *seat, accepts func(*node) bool) *node {
 		}
 	}
 	return nil
+}
+
+// suits reports whether to take a hint. A hold is planned from templates, which lack claims and any preference added since.
+func (t *trial) suits(m *pod, hint *node) bool {
+	selection := m.shape.selection
+	if !selection.allows(t.cluster, hint) {
+		return false
+	}
+	return t.insist || !m.traits.Has(rules.Preferences|rules.Volumes|rules.Devices) && selection.tiers[0].nodes.has(hint.slot)
 }
 
 func (t *trial) nextHint(m *pod) *node {

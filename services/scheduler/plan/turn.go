@@ -88,6 +88,7 @@ func (p *Planner) account(g *gang) {
 
 // takeTurn places what can be placed of a gang, and says why the rest waits.
 func (p *Planner) takeTurn(g *gang) {
+	p.turns++
 	w := p.decide(g)
 	if w == nil || !w.starves {
 		p.drop(&g.reservation)
@@ -110,6 +111,9 @@ func (p *Planner) decide(g *gang) *wait {
 	switch {
 	case g.group == nil && !g.lone():
 		return p.waitForGroup(g)
+	case g.evicting > 0:
+		// What is left of it is known only once the evictions have been answered.
+		return nil
 	case g.owner != nil && g.job() == nil && p.sleepUntil(g, g.groupSeen.Add(jobLag)):
 		return nil
 	case g.lone() && len(c.waiting) == 0 && g.core == nil:
@@ -282,7 +286,7 @@ func (p *Planner) placeSurplus(g *gang) *wait {
 // raises the minimum and makes more pods writes two kinds, and the watches need not keep their order.
 func (p *Planner) settled(g *gang) []*pod {
 	waiting := g.census.waiting
-	if g.owner != nil || g.placedMinimum == 0 || g.minimum() < 2 || strings.HasPrefix(g.key.name, madeGroupPrefix) {
+	if g.owner != nil || g.placedMinimum == 0 || strings.HasPrefix(g.key.name, madeGroupPrefix) {
 		return waiting
 	}
 	return keep(waiting, func(m *pod) bool { return !m.seen.After(g.wholeSince) || !p.sleepUntil(g, m.seen.Add(specLag)) })

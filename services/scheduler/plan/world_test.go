@@ -1,0 +1,398 @@
+package plan_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/informers"
+	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
+
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
+	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
+	"github.com/basalt-sh/basalt/services/scheduler/plan"
+	"github.com/basalt-sh/basalt/services/scheduler/rules"
+)
+
+const namespace = "ns"
+
+// reporter is a *testing.T or a *rapid.T.
+type reporter interface {
+	Helper()
+	Fatalf(string, ...any)
+	Context() context.Context
+}
+
+// The streams by which news reaches the planner. Each keeps its order, and none waits for another.
+const (
+	podStream = iota
+	groupStream
+	jobStream
+	outcomeStream
+	streams
+)
+
+// world plays the API server, the Job controller and the kubelets for one planner, on a clock of its own.
+// Every decision is checked against the invariants as it is carried out.
+type world struct {
+	t         reporter
+	now       time.Time
+	config    plan.Config
+	planner   *plan.Planner
+	informers informers.SharedInformerFactory
+	wakeAt    time.Time
+	serial    int
+
+	nodes   map[string]*corev1.Node
+	pods    map[string]*corev1.Pod
+	gangs   map[string]*testGang
+	queues  map[string]*scheduling.Queue
+	classes map[string]*schedulingv1.PriorityClass
+	budgets []*policyv1.PodDisruptionBudget
+	storage storage
+
+	pending [streams][]func(*plan.Planner)
+	// shuffle, if set, chooses among so many streams with news. The last choice is to run a pass instead.
+	shuffle func(choices int) int
+	// grace is how long an evicted pod takes to go.
+	grace time.Duration
+
+	evictions, writes int
+	// owed are the gangs for which pods were evicted, and that have not had a bind since.
+	owed map[string]bool
+}
+
+// testGang is a PodGroup, with or without a Job.
+type testGang struct {
+	group *scheduling.PodGroup
+	job   *batch.Job
+	// stalled Jobs get no pods.
+	stalled bool
+	// refused is the start of the names of the pods whose binds are refused, if any are.
+	refused string
+	// runs is how long its pods run, or 0 for ever.
+	runs time.Duration
+	// harmed is set once something outside the planner has taken a member from it.
+	harmed  bool
+	started time.Time
+	news    []string
+}
+
+func defaultConfig() plan.Config {
+	return plan.Config{
+		SchedulerNames: []string{"volcano"}, ReserveAfter: 30 * time.Second, ReleaseAfter: 10 * time.Minute,
+		PromiseFor: 5 * time.Minute, MaxWaitingPods: 1000,
+	}
+}
+
+func newWorld(t reporter) *world {
+	return &world{
+		t: t, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), config: defaultConfig(),
+		nodes: map[string]*corev1.Node{}, pods: map[string]*corev1.Pod{}, gangs: map[string]*testGang{},
+		queues: map[string]*scheduling.Queue{}, classes: map[string]*schedulingv1.PriorityClass{},
+		storage: newStorage(), owed: map[string]bool{},
+	}
+}
+
+func (w *world) must(err error) {
+	w.t.Helper()
+	if err != nil {
+		w.t.Fatalf("%v", err)
+	}
+}
+
+func sorted[V any](byName map[string]V) []V {
+	var values []V
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		values = append(values, byName[name])
+	}
+	return values
+}
+
+// restart replaces the planner with one that knows only what is stored.
+func (w *world) restart() {
+	// The informers are never started: their stores are filled directly.
+	w.informers = informers.NewSharedInformerFactory(nil, 0)
+	placementRules, err := rules.New(w.t.Context(), rules.Options{Client: volumeWriter{world: w}, Informers: w.informers})
+	w.must(err)
+	w.planner, w.pending = plan.New(w.config, placementRules), [streams][]func(*plan.Planner){}
+	p := w.planner
+	p.SetTime(w.now)
+	w.storeAll()
+	for _, node := range sorted(w.nodes) {
+		p.SetNode(node)
+	}
+	for _, queue := range sorted(w.queues) {
+		p.SetQueue(queue)
+	}
+	for _, class := range sorted(w.classes) {
+		p.SetPriorityClass(class)
+	}
+	for _, budget := range w.budgets {
+		p.SetBudget(budget)
+	}
+	for _, g := range sorted(w.gangs) {
+		if g.job != nil {
+			p.SetJob(g.job)
+		}
+		if g.group != nil {
+			p.SetGroup(g.group)
+		}
+	}
+	for _, pod := range sorted(w.pods) {
+		p.SetPod(pod)
+	}
+	w.pass()
+}
+
+func (w *world) meta(name string) metav1.ObjectMeta {
+	w.serial++
+	return metav1.ObjectMeta{
+		Namespace: namespace, Name: name, UID: types.UID(fmt.Sprint("uid-", w.serial)),
+		CreationTimestamp: metav1.NewTime(w.now), Generation: 1, ResourceVersion: "1",
+	}
+}
+
+func (w *world) send(stream int, news func(*plan.Planner)) {
+	w.pending[stream] = append(w.pending[stream], news)
+}
+
+func (w *world) putPod(pod *corev1.Pod) {
+	w.pods[pod.Name] = pod
+	w.send(podStream, func(p *plan.Planner) { p.SetPod(pod) })
+}
+
+func (w *world) editPod(name string, edit func(*corev1.Pod)) {
+	pod := w.pods[name].DeepCopy()
+	edit(pod)
+	w.putPod(pod)
+}
+
+func (w *world) removePod(pod *corev1.Pod) {
+	delete(w.pods, pod.Name)
+	w.send(podStream, func(p *plan.Planner) { p.DeletePod(pod.UID) })
+}
+
+func (w *world) editGroup(g *testGang, edit func(*scheduling.PodGroup)) {
+	group := g.group.DeepCopy()
+	edit(group)
+	group.Generation++
+	g.group = group
+	w.send(groupStream, func(p *plan.Planner) { p.SetGroup(group) })
+}
+
+func gangName(pod *corev1.Pod) string {
+	if name := pod.Annotations[vcscheduling.KubeGroupNameAnnotationKey]; name != "" {
+		return name
+	}
+	return pod.Name
+}
+
+func (w *world) podsOf(gang string) []*corev1.Pod {
+	return slices.DeleteFunc(sorted(w.pods), func(pod *corev1.Pod) bool { return gangName(pod) != gang })
+}
+
+func occupies(pod *corev1.Pod) bool {
+	return pod.Spec.NodeName != "" && pod.Status.Phase != corev1.PodSucceeded
+}
+
+func runs(pod *corev1.Pod) bool {
+	return occupies(pod) && pod.DeletionTimestamp == nil
+}
+
+// settle runs until nothing more happens without time passing.
+func (w *world) settle() {
+	for round := 0; ; round++ {
+		if round > 5000 {
+			w.t.Fatalf("the planner never comes to rest")
+		}
+		w.runControllers()
+		delivered := w.deliver()
+		if !w.pass() && !delivered {
+			return
+		}
+	}
+}
+
+// deliver passes on news, all of it unless it is shuffled, and reports whether there was any.
+func (w *world) deliver() (some bool) {
+	w.planner.SetTime(w.now)
+	for {
+		var ready []int
+		for stream := range streams {
+			if len(w.pending[stream]) > 0 {
+				ready = append(ready, stream)
+			}
+		}
+		if len(ready) == 0 {
+			return some
+		}
+		choice := 0
+		if w.shuffle != nil && some {
+			if choice = w.shuffle(len(ready) + 1); choice == len(ready) {
+				return true
+			}
+		} else if w.shuffle != nil {
+			choice = w.shuffle(len(ready))
+		}
+		stream := ready[choice]
+		news := w.pending[stream][0]
+		w.pending[stream], some = w.pending[stream][1:], true
+		news(w.planner)
+	}
+}
+
+// wait lets time pass, stopping at each second and at each alarm.
+func (w *world) wait(duration time.Duration) {
+	for end := w.now.Add(duration); w.now.Before(end); w.settle() {
+		next := w.now.Add(time.Second)
+		if w.wakeAt.After(w.now) && w.wakeAt.Before(next) {
+			next = w.wakeAt
+		}
+		if w.now = next; end.Before(next) {
+			w.now = end
+		}
+	}
+}
+
+// pass carries out one pass's decisions, and reports whether more may follow at once.
+func (w *world) pass() bool {
+	d := w.planner.Pass()
+	w.wakeAt = d.WakeAt
+	for _, preparation := range d.Preparations {
+		w.prepare(preparation)
+	}
+	for _, binding := range d.Bindings {
+		w.bind(binding)
+	}
+	for _, eviction := range d.Evictions {
+		w.evict(eviction)
+	}
+	for _, update := range d.Groups {
+		w.writeStatus(update)
+	}
+	for _, notice := range d.Notices {
+		if pod := w.pods[notice.Pod.Name]; pod != nil && pod.UID == notice.Pod.UID && pod.Spec.NodeName == "" {
+			w.writes++
+			w.editPod(pod.Name, func(pod *corev1.Pod) {
+				pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: notice.Reason, Message: notice.Message}}
+			})
+		}
+	}
+	for _, news := range d.News {
+		if news.Group != nil && w.gangs[news.Group.Name] != nil {
+			g := w.gangs[news.Group.Name]
+			g.news = append(g.news, string(news.Verb))
+		}
+	}
+	return !d.WakeAt.IsZero() && !d.WakeAt.After(w.now) || slices.ContainsFunc(w.pending[:], func(news []func(*plan.Planner)) bool { return len(news) > 0 })
+}
+
+func (w *world) bind(binding plan.Binding) {
+	outcomes := slices.Repeat([]error{plan.ErrSkipped}, len(binding.Pods))
+	defer w.send(outcomeStream, func(p *plan.Planner) { p.Bound(binding.Ticket, outcomes) })
+	if known := binding.Confirm; known != nil {
+		if g := w.gangs[known.Name]; g == nil || g.group == nil {
+			return
+		} else if live := g.group; live.Spec.MinMember != known.Spec.MinMember {
+			w.send(outcomeStream, func(p *plan.Planner) { p.RefreshGroup(live) })
+			return
+		}
+	}
+	refuses := func(a plan.Assignment) bool {
+		g := w.gangs[gangName(a.Pod)]
+		return g != nil && g.refused != "" && strings.HasPrefix(a.Pod.Name, g.refused)
+	}
+	refusal := errors.New("denied by policy")
+	if i := slices.IndexFunc(binding.Pods, refuses); i >= 0 && binding.Rehearse {
+		outcomes[i] = refusal
+		return
+	}
+	for i, a := range binding.Pods {
+		switch pod := w.pods[a.Pod.Name]; {
+		case pod == nil || pod.UID != a.Pod.UID:
+			outcomes[i] = plan.ErrGone
+		case pod.Spec.NodeName != "":
+			w.t.Fatalf("pod %s is bound twice", pod.Name)
+		case refuses(a):
+			outcomes[i] = refusal
+		default:
+			outcomes[i] = nil
+			w.checkBind(pod, a.Node)
+			w.start(pod, a.Node)
+		}
+		if outcomes[i] != nil && binding.Together {
+			return
+		}
+	}
+}
+
+func (w *world) start(pod *corev1.Pod, node string) {
+	delete(w.owed, gangName(pod))
+	if g := w.gangs[gangName(pod)]; g != nil && g.started.IsZero() {
+		g.started = w.now
+	}
+	w.editPod(pod.Name, func(pod *corev1.Pod) {
+		pod.Spec.NodeName, pod.Status.Phase = node, corev1.PodRunning
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: metav1.NewTime(w.now)}}
+	})
+}
+
+func (w *world) evict(eviction plan.Eviction) {
+	if record := eviction.Record; record != nil {
+		w.owed[record.Group.Name] = true
+	}
+	for _, victim := range eviction.Pods {
+		if pod := w.pods[victim.Name]; pod != nil && pod.UID == victim.UID && !eviction.Abandoned {
+			w.evictions++
+			w.editPod(pod.Name, func(pod *corev1.Pod) { pod.DeletionTimestamp = new(metav1.NewTime(w.now.Add(w.grace))) })
+		}
+	}
+	w.send(outcomeStream, func(p *plan.Planner) { p.Evicted(eviction.Ticket, nil) })
+}
+
+func (w *world) writeStatus(update plan.GroupUpdate) {
+	g, s := w.gangs[update.Group.Name], update.Status
+	if g == nil || g.group == nil || g.group.UID != update.Group.UID {
+		return
+	}
+	w.writes++
+	w.editGroup(g, func(group *scheduling.PodGroup) {
+		group.Status = vcscheduling.PodGroupStatus{Phase: s.Phase, Running: s.Running, Succeeded: s.Succeeded, Failed: s.Failed}
+		if s.Condition != "" {
+			group.Status.Conditions = []vcscheduling.PodGroupCondition{{
+				Type: s.Condition, Status: corev1.ConditionTrue, Reason: s.Reason, Message: s.Message, LastTransitionTime: metav1.Unix(s.Since, 0),
+			}}
+		}
+		metav1.SetMetaDataAnnotation(&group.ObjectMeta, plan.PlacedMinimumAnnotation, s.PlacedMinimum)
+		metav1.SetMetaDataAnnotation(&group.ObjectMeta, plan.PromisedUntilAnnotation, s.PromisedUntil)
+		metav1.SetMetaDataAnnotation(&group.ObjectMeta, plan.PreemptionAnnotation, s.Preemption)
+	})
+}
+
+// runControllers ends the pods whose time is up, and makes those that admitted Jobs lack.
+func (w *world) runControllers() {
+	for _, pod := range sorted(w.pods) {
+		g := w.gangs[gangName(pod)]
+		switch {
+		case pod.DeletionTimestamp != nil && !w.now.Before(pod.DeletionTimestamp.Time):
+			w.removePod(pod)
+		case runs(pod) && g != nil && g.runs > 0 && !w.now.Before(g.started.Add(g.runs)):
+			w.editPod(pod.Name, func(pod *corev1.Pod) { pod.Status.Phase = corev1.PodSucceeded })
+		}
+	}
+	for _, g := range sorted(w.gangs) {
+		if g.job != nil && g.group != nil && !g.stalled && g.group.Status.Phase != "" && g.group.Status.Phase != vcscheduling.PodGroupPending {
+			w.makePods(g.job)
+		}
+	}
+}
