@@ -191,3 +191,18 @@ func TestARefusedPodFailsItsJob(t *testing.T) {
 	incidentFails(e, job, "security.rejected", "PodSecurity")
 	plainJobFails(e, plain, "security.rejected")
 }
+
+func TestAMissingExecutableFailsItsJobAtOnce(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	e.AddNodes(1, "")
+	var jobs []*batch.Job
+	for _, policy := range []corev1.RestartPolicy{corev1.RestartPolicyNever, corev1.RestartPolicyOnFailure} {
+		jobs = append(jobs, e.Job(strings.ToLower(string(policy))).
+			Task("peer", 1).RunFor(sim.Forever).
+			Task("w", 1).RestartPolicy(policy).AnnotatePods(sim.ExitCode, sim.StartError).Create())
+	}
+	for _, job := range jobs {
+		incidentFails(e, job, "container.bad-command")
+	}
+}

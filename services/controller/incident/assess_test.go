@@ -199,6 +199,17 @@ type story struct {
 	due     time.Duration
 }
 
+// heardUpTo returns the stamp of the last heartbeat that can have been read at a second, given when each beat first arrives.
+func (s story) heardUpTo(second int, firstCopy []int) int {
+	heard := second
+	for i, b := range s.beats {
+		if firstCopy[i] > second {
+			heard = min(heard, b.second)
+		}
+	}
+	return heard
+}
+
 func stories() []story {
 	return []story{
 		{"missing image", []beat{
@@ -246,13 +257,7 @@ func TestTheBusCannotChangeAVerdict(t *testing.T) {
 					r.evidence.add(signalOf(pod, events.OriginEvent, b.reason, b.message, r.start.Add(time.Duration(b.second)*time.Second)), r.now)
 				}
 			}
-			heard := second
-			for i, b := range told.beats {
-				if firstCopy[i] > second {
-					heard = min(heard, b.second)
-				}
-			}
-			r.heard = r.start.Add(time.Duration(heard) * time.Second)
+			r.heard = r.start.Add(time.Duration(told.heardUpTo(second, firstCopy)) * time.Second)
 			r.step()
 		}
 

@@ -61,7 +61,7 @@ func TestWhatCountsAsAnOutage(t *testing.T) {
 
 func TestHoldsEndByThemselves(t *testing.T) {
 	const deniedText = `Failed to pull image "registry.test/app:1": unexpected status from HEAD request: 401 Unauthorized`
-	begin := func() (*rig, *breaker) {
+	begin := func(t *testing.T) (*rig, *breaker) {
 		r, b := newRig(t), defaultBreaker()
 		r.outage = func(scope string) outage { return b.outage(scope, r.now) }
 		for i := range 5 {
@@ -75,18 +75,18 @@ func TestHoldsEndByThemselves(t *testing.T) {
 		return r, b
 	}
 	t.Run("at the longest hold", func(t *testing.T) {
-		r, _ := begin()
+		r, _ := begin(t)
 		r.pass(time.Hour)
 		r.expectVerdict("image.access-denied Fail", 90*time.Second+30*time.Minute)
 	})
 	t.Run("once the kubelets have had time to try again", func(t *testing.T) {
-		r, b := begin()
+		r, b := begin(t)
 		b.report(events.ObjectRef{Namespace: "team0"}, nil, r.now)
 		r.pass(time.Hour)
 		r.expectVerdict("image.access-denied Fail", 10*time.Minute+linger)
 	})
 	t.Run("but not by a restart", func(t *testing.T) {
-		r, _ := begin()
+		r, _ := begin(t)
 		r.restart()
 		empty := defaultBreaker()
 		r.outage = func(scope string) outage { return empty.outage(scope, r.now) }

@@ -165,6 +165,7 @@ func TestALargeJobWithOneProblemHasOneIncidentAndFewWrites(t *testing.T) {
 			break
 		}
 	}
+	t.Logf("%d pods: the incidents were written in %d versions", pods, len(versions))
 	if len(versions) > pods/10 {
 		t.Errorf("the incidents were written in %d versions, want a few", len(versions))
 	}
