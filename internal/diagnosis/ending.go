@@ -58,7 +58,7 @@ func endTime(pod *corev1.Pod) (ended time.Time, byItself bool) {
 		case isSidecar(pod, status.Name):
 		case status.State.Running != nil:
 			return ended, false
-		case exit == nil || exit.Reason == "ContainerStatusUnknown":
+		case exit == nil || exit.Reason == reasonContainerLost:
 			unfinished = true
 		default:
 			failed = failed || exit.ExitCode != 0

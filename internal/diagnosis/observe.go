@@ -9,7 +9,10 @@ import (
 	"github.com/basalt-sh/basalt/pkg/events"
 )
 
-const kindPod = "Pod"
+const (
+	kindPod             = "Pod"
+	reasonContainerLost = "ContainerStatusUnknown"
+)
 
 // FromEvent returns what an Event says.
 func FromEvent(event *corev1.Event) Observation {
@@ -55,12 +58,23 @@ func FromPod(pod *corev1.Pod) []Observation {
 				exit = status.LastTerminationState.Terminated
 			}
 		}
-		// The kubelet kills sidecars when the pod is over, so their exit then says nothing.
-		if exit != nil && (!isSidecar(pod, status.Name) || !isTerminal(pod)) {
+		if exit != nil && !isAftermath(pod, status.Name, exit) {
 			seen = append(seen, fromExit(status.Name, exit))
 		}
 	}
 	return seen
+}
+
+// isAftermath reports whether an exit only follows from the pod's ending for another reason.
+// The kubelet then kills the sidecars, and says that it has lost each container that it never made.
+func isAftermath(pod *corev1.Pod, container string, exit *corev1.ContainerStateTerminated) bool {
+	if exit.Reason != reasonContainerLost {
+		return isSidecar(pod, container) && isTerminal(pod)
+	}
+	return pod.DeletionTimestamp != nil || pod.Status.Reason != "" || slices.ContainsFunc(containerStatuses(pod), func(c corev1.ContainerStatus) bool {
+		other := c.State.Terminated
+		return other != nil && other.ExitCode != 0 && other.Reason != reasonContainerLost
+	})
 }
 
 func fromStatusReason(pod *corev1.Pod) Observation {
@@ -93,7 +107,7 @@ func ranBefore(exit *corev1.ContainerStateTerminated) bool {
 	switch exit.Reason {
 	case "StartError", "ContainerCannotRun":
 		return false
-	case "ContainerStatusUnknown": // The kubelet also says this of containers that it never made.
+	case reasonContainerLost: // The kubelet also says this of containers that it never made.
 		return !exit.StartedAt.IsZero()
 	}
 	return true

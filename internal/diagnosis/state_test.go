@@ -1,6 +1,7 @@
 package diagnosis
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -135,6 +136,23 @@ func TestFromPodReadsEverySource(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestAContainerThatWasNeverMadeIsNotALostNode(t *testing.T) {
+	lost := container("a", exited("ContainerStatusUnknown", 137, 0))
+	for name, c := range map[string]struct {
+		pod  *corev1.Pod
+		want bool
+	}{
+		"deleted":     {newPod(corev1.PodFailed, lost, deleted(0, 30)), false},
+		"out of time": {newPod(corev1.PodFailed, lost, because("DeadlineExceeded", "")), false},
+		"init failed": {newPod(corev1.PodFailed, lost, initContainer("i", exited("Error", 1, 0))), false},
+		"unexplained": {newPod(corev1.PodFailed, lost), true},
+	} {
+		if got := slices.ContainsFunc(FromPod(c.pod), func(o Observation) bool { return Classify(o).Cause == NodeLost }); got != c.want {
+			t.Errorf("%s: node.lost is %t", name, got)
+		}
 	}
 }
 
