@@ -100,8 +100,11 @@ func TestARunningVolcanoJobIsTakenOverUndisturbed(t *testing.T) {
 	survivor := pods[1].UID
 	e.Exit(pods[0], 1)
 	e.Await(job, "to replace the pod", func() bool { return job.Status.RetryCount == 3 && job.Status.Running == 2 })
-	if e.Get(keys); string(keys.Data["id_rsa"]) != "private" || e.Pod(pods[1].Name).UID != survivor {
-		t.Error("the key or the other pod was replaced")
+	if e.Get(keys); string(keys.Data["id_rsa"]) != "private" {
+		t.Errorf("the key became %.40q", keys.Data["id_rsa"])
+	}
+	if e.Get(pods[1]); pods[1].UID != survivor {
+		t.Error("the other pod was replaced")
 	}
 }
 
