@@ -3,7 +3,9 @@ package sandbox
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -11,9 +13,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/basalt-sh/basalt/internal/sandbox/sim"
+	"github.com/basalt-sh/basalt/internal/sandbox/simulator"
 )
 
-func defaultNode(index int) *corev1.Node {
+// defaultNode is born Ready, which saves a write for each.
+func (s *Sandbox) defaultNode(index int) *corev1.Node {
 	node := sim.NewNode(fmt.Sprintf("sim-%d", index), corev1.ResourceList{
 		corev1.ResourceCPU:              resource.MustParse("32"),
 		corev1.ResourceMemory:           resource.MustParse("256Gi"),
@@ -21,6 +25,7 @@ func defaultNode(index int) *corev1.Node {
 		sim.GPU:                         resource.MustParse("8"),
 	})
 	node.Labels[corev1.LabelTopologyZone] = "zone-" + string(rune('a'+index%2))
+	node.Status = *simulator.ReadyStatus(node, netip.MustParseAddrPort(s.state.address(simulatorSlot)), time.Now())
 	return node
 }
 
@@ -29,7 +34,7 @@ func (s *Sandbox) createNodes(ctx context.Context) error {
 	var group errgroup.Group
 	group.SetLimit(16)
 	for index := range s.state.Nodes {
-		group.Go(func() error { return client.IgnoreAlreadyExists(s.Client.Create(ctx, defaultNode(index))) })
+		group.Go(func() error { return client.IgnoreAlreadyExists(s.Client.Create(ctx, s.defaultNode(index))) })
 	}
 	return group.Wait()
 }
@@ -39,10 +44,10 @@ func (s *Sandbox) nodesReady(ctx context.Context) error {
 	if err := s.Client.List(ctx, &nodes, client.MatchingLabels{sim.NodeLabel: "true"}); err != nil {
 		return err
 	}
-	for _, node := range nodes.Items {
-		if node.Annotations[sim.Down] != "true" && !takesPods(&node) {
-			return fmt.Errorf("node %s is not Ready", node.Name)
-		}
+	total := len(nodes.Items)
+	unready := slices.DeleteFunc(nodes.Items, func(node corev1.Node) bool { return node.Annotations[sim.Down] == "true" || takesPods(&node) })
+	if len(unready) > 0 {
+		return fmt.Errorf("%d of %d take no pods yet", len(unready), total)
 	}
 	return nil
 }

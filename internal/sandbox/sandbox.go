@@ -190,6 +190,7 @@ func (s *Sandbox) await(ctx context.Context, what string, ready func(context.Con
 	const patience = 15 * time.Second
 	began := time.Now()
 	for nextWord := patience; ; {
+		asked := time.Now()
 		attempt, cancel := context.WithTimeout(ctx, patience)
 		err := ready(attempt)
 		cancel()
@@ -208,7 +209,8 @@ func (s *Sandbox) await(ctx context.Context, what string, ready func(context.Con
 			return ctx.Err()
 		case err := <-s.supervisor.Failing():
 			return err
-		case <-time.After(100*time.Millisecond + waited/30):
+		// A costly question, such as a list of thousands of nodes, is asked less often.
+		case <-time.After(100*time.Millisecond + min(4*time.Since(asked), waited/5)):
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
@@ -39,10 +40,8 @@ func TestASlowVolumeIsWaitedForAndTheBusTellsIt(t *testing.T) {
 	e := harness.New(t)
 	e.AddNodes(1, "")
 	bus := e.Record()
-	// The class comes only once the incident has been seen, so that no machine is too slow to see it.
-	class := &storagev1.StorageClass{Provisioner: sim.Provisioner, Parameters: map[string]string{sim.DelayParameter: "2s"}}
-	class.Name = e.Unique("slow")
-	claim := e.Claim("data", class.Name)
+	// The test brings the volume itself, once it has seen the incident, so that no machine is too slow to see it.
+	claim := e.Claim("data", e.StorageClass(sim.Forever, storagev1.VolumeBindingImmediate))
 	job := e.Job("slow").Task("main", 1).Mount("data").Create()
 
 	e.AwaitEvent("slow-main-0", "FailedScheduling", "pod has unbound immediate PersistentVolumeClaims")
@@ -50,8 +49,12 @@ func TestASlowVolumeIsWaitedForAndTheBusTellsIt(t *testing.T) {
 	if incident.Deadline == nil || incident.Deadline.Sub(incident.Since.Time).Round(time.Minute) != 10*time.Minute || incident.Action != basalt.ActionFail {
 		t.Errorf("incident %+v, want Fail after 10 minutes", incident)
 	}
-	e.Create(class)
-	e.Annotate(claim, "test.basalt.sh/nudge", "spares the volume controller its 15 s resync")
+	e.Holds(job, "to wait", 10*time.Second, func() bool { return job.Status.State.Phase == vcbatch.Pending })
+	e.Create(&corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: e.Unique("data")}, Spec: corev1.PersistentVolumeSpec{
+		StorageClassName: *claim.Spec.StorageClassName, AccessModes: claim.Spec.AccessModes, Capacity: claim.Spec.Resources.Requests,
+		ClaimRef:               &corev1.ObjectReference{Namespace: claim.Namespace, Name: claim.Name, UID: claim.UID},
+		PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/data"}},
+	}})
 
 	e.AwaitPhase(job, vcbatch.Completed)
 	if status := job.Status; status.RetryCount != 0 || len(status.Incidents) != 0 {

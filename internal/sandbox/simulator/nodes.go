@@ -3,6 +3,7 @@ package simulator
 import (
 	"cmp"
 	"context"
+	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"sync"
@@ -27,7 +28,8 @@ const NodeGrace = 10 * time.Minute
 
 const (
 	// usualGrace is the node controller's default.
-	usualGrace = 50 * time.Second
+	usualGrace   = 50 * time.Second
+	smallCluster = 50
 	// runtimeVersion marks the nodes that the simulator has run.
 	runtimeVersion = "simulated://1"
 )
@@ -87,6 +89,10 @@ func (n *nodes) sync(ctx context.Context, name cache.ObjectName) error {
 	case isSimulated(node) && isDown(node):
 		return n.reportLost(ctx, node, now)
 	case isSimulated(node):
+		if p.renewAt.IsZero() && nodeCount > smallCluster {
+			// The nodes of a large cluster come together, and their first renewals need not.
+			p.renewAt = now.Add(rand.N(renewPeriod(nodeCount)))
+		}
 		if !now.Before(p.renewAt) {
 			if err := n.renewLease(ctx, node, now); err != nil {
 				return err
@@ -95,7 +101,7 @@ func (n *nodes) sync(ctx context.Context, name cache.ObjectName) error {
 		}
 		n.setPulse(node.Name, pulse{renewAt: p.renewAt})
 		n.queue.wakeAt(name, p.renewAt)
-		return n.writeStatus(ctx, node, n.readyStatus(node, now))
+		return n.writeStatus(ctx, node, ReadyStatus(node, n.endpoint, now))
 	case node.Status.NodeInfo.ContainerRuntimeVersion != runtimeVersion:
 		return nil
 	case p.lostAt.IsZero():
@@ -121,17 +127,18 @@ func (n *nodes) renewLease(ctx context.Context, node *corev1.Node, now time.Time
 	return err
 }
 
-// readyStatus leaves alone the capacity, and a pressure condition that someone has set.
-func (n *nodes) readyStatus(node *corev1.Node, now time.Time) *corev1.NodeStatus {
+// ReadyStatus returns the status of a healthy node of the simulator that listens at endpoint.
+// It leaves alone the capacity, and a pressure condition that someone has set.
+func ReadyStatus(node *corev1.Node, endpoint netip.AddrPort, now time.Time) *corev1.NodeStatus {
 	status := node.Status.DeepCopy()
 	status.NodeInfo.ContainerRuntimeVersion = runtimeVersion
 	status.NodeInfo.KubeletVersion = cmp.Or(status.NodeInfo.KubeletVersion, "v"+version.DefaultKubeBinaryVersion+".0-simulated")
-	host := corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: n.endpoint.Addr().String()}
+	host := corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: endpoint.Addr().String()}
 	if len(status.Addresses) == 0 {
 		status.Addresses = []corev1.NodeAddress{host, {Type: corev1.NodeHostName, Address: node.Name}}
 	}
 	if slices.Contains(status.Addresses, host) {
-		status.DaemonEndpoints.KubeletEndpoint.Port = int32(n.endpoint.Port())
+		status.DaemonEndpoints.KubeletEndpoint.Port = int32(endpoint.Port())
 	}
 	for _, calm := range []corev1.NodeCondition{
 		{Type: corev1.NodeMemoryPressure, Status: corev1.ConditionFalse, Reason: "KubeletHasSufficientMemory", Message: "kubelet has sufficient memory available"},
