@@ -82,6 +82,9 @@ func NewNode(name string, capacity corev1.ResourceList) *corev1.Node {
 			corev1.LabelHostname:   name,
 			corev1.LabelOSStable:   "linux",
 			corev1.LabelArchStable: "amd64",
+			// Without these two, the node controller patches each node to add them.
+			"beta.kubernetes.io/os":   "linux",
+			"beta.kubernetes.io/arch": "amd64",
 		}},
 		Status: corev1.NodeStatus{Capacity: room, Allocatable: room.DeepCopy()},
 	}
