@@ -7,6 +7,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
@@ -58,7 +59,7 @@ func TestWorkloadGetsOneGroupThatGoesWithIt(t *testing.T) {
 				t.Errorf("got %swant %s", got, want)
 			}
 			e.Await(group, "to be Running", func() bool { return group.Status.Phase == vcscheduling.PodGroupRunning })
-			e.Delete(workload)
+			e.Delete(workload, client.PropagationPolicy(metav1.DeletePropagationBackground))
 			e.AwaitGone(group)
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	resourcehelper "k8s.io/component-helpers/resource"
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
@@ -20,6 +21,8 @@ import (
 )
 
 const (
+	// madeForLabel holds the UID that a group is named for. It outlasts an owner that orphans its pods.
+	madeForLabel           = "basalt.sh/made-for"
 	topologyModeAnnotation = "volcano.sh/network-topology-mode"
 	topologyTierAnnotation = "volcano.sh/network-topology-highest-tier"
 )
@@ -28,12 +31,17 @@ func nameFor(owner types.UID) string {
 	return vcbatch.PodgroupNamePrefix + string(owner)
 }
 
+// ownerOf returns the UID of a pod's controller, or else its own.
+func ownerOf(pod *corev1.Pod) types.UID {
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		return owner.UID
+	}
+	return pod.UID
+}
+
 // ownGroup is the name of the group that a pod gets if it names none.
 func ownGroup(pod *corev1.Pod) string {
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		return nameFor(owner.UID)
-	}
-	return nameFor(pod.UID)
+	return nameFor(ownerOf(pod))
 }
 
 // groupOf returns the group of this package's making that a pod is in or is to join, or "" if there is none.
@@ -50,9 +58,15 @@ func groupOf(pod *corev1.Pod) string {
 	return ""
 }
 
-// automatic reports whether a group was made for its owner's pods, by this package or by Volcano.
+// automatic reports whether a group was made by this package or by Volcano, and so may be changed.
+// An operator's own group is left alone, even if it is named the same way.
 func automatic(group *scheduling.PodGroup) bool {
-	return slices.ContainsFunc(group.OwnerReferences, func(owner metav1.OwnerReference) bool { return group.Name == nameFor(owner.UID) })
+	// The group of a Job takes all the Job's labels, so the label alone proves nothing.
+	return group.Name == nameFor(types.UID(group.Labels[madeForLabel])) ||
+		slices.ContainsFunc(group.OwnerReferences, func(owner metav1.OwnerReference) bool {
+			kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind)
+			return group.Name == nameFor(owner.UID) && slices.Contains(workloadKinds(), kind)
+		})
 }
 
 func live(pod *corev1.Pod) bool {
@@ -80,7 +94,7 @@ func founder(group string, members []*corev1.Pod) *corev1.Pod {
 func wanted(pod *corev1.Pod, workload map[string]string) *scheduling.PodGroup {
 	group := &scheduling.PodGroup{ObjectMeta: metav1.ObjectMeta{
 		Namespace: pod.Namespace, Name: ownGroup(pod), OwnerReferences: ownersFor(pod),
-		Labels: map[string]string{}, Annotations: map[string]string{},
+		Labels: map[string]string{madeForLabel: string(ownerOf(pod))}, Annotations: map[string]string{},
 	}}
 	for key, value := range workload {
 		if strings.HasPrefix(key, vcscheduling.AnnotationPrefix) {
@@ -153,7 +167,7 @@ func topologyOf(pod *corev1.Pod) *vcscheduling.NetworkTopologySpec {
 	return topology
 }
 
-// revised returns a stored group with the settings of the wanted one, or nil if it has them.
+// revised returns a stored group with the settings of the wanted one, or nil if it needs no change.
 func revised(stored, want *scheduling.PodGroup) *scheduling.PodGroup {
 	group := stored.DeepCopy()
 	group.Spec.MinMember, group.Spec.MinResources = want.Spec.MinMember, want.Spec.MinResources
@@ -163,7 +177,7 @@ func revised(stored, want *scheduling.PodGroup) *scheduling.PodGroup {
 	for key, value := range want.Annotations {
 		metav1.SetMetaDataAnnotation(&group.ObjectMeta, key, value)
 	}
-	if equality.Semantic.DeepEqual(group, stored) {
+	if !automatic(stored) || equality.Semantic.DeepEqual(group, stored) {
 		return nil
 	}
 	return group

@@ -61,7 +61,7 @@ func TestGroupTakesItsSettingsFromThePodAndItsOwner(t *testing.T) {
 	want := &scheduling.PodGroup{
 		ObjectMeta: metav1.ObjectMeta{
 			Name:            "podgroup-set",
-			Labels:          map[string]string{vcscheduling.PodPreemptable: "false"},
+			Labels:          map[string]string{vcscheduling.PodPreemptable: "false", madeForLabel: "set"},
 			Annotations:     map[string]string{vcscheduling.CooldownTime: "1m", vcscheduling.JobWaitingTime: "1h"},
 			OwnerReferences: []metav1.OwnerReference{{Kind: "ReplicaSet", UID: "set", Controller: ptr.To(true)}},
 		},
@@ -73,8 +73,24 @@ func TestGroupTakesItsSettingsFromThePodAndItsOwner(t *testing.T) {
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
-	if !automatic(got) {
-		t.Error("the group is not recognised as automatic")
+}
+
+func TestOnlyAutomaticGroupsAreChanged(t *testing.T) {
+	ownedBy := func(version, kind string) metav1.ObjectMeta {
+		return metav1.ObjectMeta{Name: "podgroup-set", OwnerReferences: []metav1.OwnerReference{{APIVersion: version, Kind: kind, UID: "set"}}}
+	}
+	for name, c := range map[string]struct {
+		meta    metav1.ObjectMeta
+		changed bool
+	}{
+		"ours, orphaned": {metav1.ObjectMeta{Name: "podgroup-set", Labels: map[string]string{madeForLabel: "set"}}, true},
+		"Volcano's":      {ownedBy("apps/v1", "ReplicaSet"), true},
+		"an operator's":  {ownedBy("ray.io/v1", "RayCluster"), false},
+		"a user's":       {metav1.ObjectMeta{Name: "podgroup-set"}, false},
+	} {
+		if changed := revised(&scheduling.PodGroup{ObjectMeta: c.meta}, wanted(replica("a", 0), nil)) != nil; changed != c.changed {
+			t.Errorf("%s: changed is %t", name, changed)
+		}
 	}
 }
 
