@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
+	vcbus "volcano.sh/apis/pkg/apis/bus/v1alpha1"
 
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 	"github.com/basalt-sh/basalt/test/harness"
@@ -96,12 +97,14 @@ func TestCronForbidWaitsForTheJobAndThenTrimsTheHistory(t *testing.T) {
 
 func TestCronReplaceEndsTheJobOnlyForOneThatIsAccepted(t *testing.T) {
 	e, cron, first := cronRunning(t, vcbatch.ReplaceConcurrent)
-	e.Patch(cron, `{"spec":{"jobTemplate":{"metadata":{"labels":{"bad":"not a label"}}}}}`)
+	queue := queueCreate(e, "q", "")
+	e.Patch(cron, fmt.Sprintf(`{"spec":{"jobTemplate":{"spec":{"queue":%q}}}}`, queue.Name))
+	queueCommand(e, queue, vcbus.CloseQueueAction)
 	second := cronDaily(e, cron, 1)
 	e.Await(cron, "to show the refusal", func() bool { return cron.Status.Reason == "JobRefused" })
 	e.AwaitPhase(first, vcbatch.Running)
 
-	e.Patch(cron, `{"spec":{"jobTemplate":{"metadata":null}}}`)
+	queueCommand(e, queue, vcbus.OpenQueueAction)
 	e.AwaitPhase(second, vcbatch.Running)
 	e.AwaitGone(first)
 }
