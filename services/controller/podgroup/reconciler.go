@@ -131,7 +131,7 @@ func (r *reconciler) admit(ctx context.Context, cached *corev1.Pod, group string
 		return nil
 	}
 	if groupErr != nil {
-		if cached.Spec.NodeName != "" {
+		if cached.Spec.NodeName != "" && !unjoined(cached) {
 			return nil
 		}
 		return r.report(ctx, cached, reconciling.Refused(reasonGroupRefused, "make PodGroup "+group, groupErr))

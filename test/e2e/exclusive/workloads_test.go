@@ -60,7 +60,9 @@ func TestPodSaysThatItsGroupCannotBeCreatedAndCarriesOn(t *testing.T) {
 	}
 	e.Await(pod, "to name the rule", denied)
 	restore()
-	e.Await(pod, "to run", func() bool { return pod.Status.Phase == corev1.PodRunning && !denied() })
+	e.Await(pod, "to run in its group", func() bool {
+		return pod.Status.Phase == corev1.PodRunning && pod.Annotations[vcscheduling.KubeGroupNameAnnotationKey] != "" && !denied()
+	})
 }
 
 func TestQueueCommandIsCarriedOutOnceAcrossACrash(t *testing.T) {
