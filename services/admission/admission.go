@@ -24,6 +24,7 @@ type options struct {
 	address      string
 	certDir      string
 	certLifetime time.Duration
+	drain        time.Duration
 }
 
 // Definition describes the admission service.
@@ -41,6 +42,7 @@ func Definition() service.Definition {
 
 func (o *options) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&o.address, "webhook-addr", ":9443", "address of the webhooks")
+	flags.DurationVar(&o.drain, "webhook-drain", 0, "how long to go on serving after SIGTERM while callers move to other replicas; under 5s")
 	flags.StringVar(&o.certDir, "cert-dir", "", "folder with tls.crt and tls.key, which are reloaded when they change; without it the service issues its own")
 	flags.DurationVar(&o.certLifetime, "cert-lifetime", 365*24*time.Hour, "how long a self-issued certificate is valid; it is replaced after two thirds of that")
 }
@@ -97,5 +99,5 @@ func (o *options) newServer(runtime *service.Runtime) (webhook.Server, error) {
 		}
 		server.TLSOpts = append(server.TLSOpts, func(config *tls.Config) { config.GetCertificate = rotator.GetCertificate })
 	}
-	return webhook.NewServer(server), nil
+	return &drainingServer{Server: webhook.NewServer(server), period: o.drain}, nil
 }

@@ -1,6 +1,6 @@
-{{- $settings := dict "root" . "webhook" true }}
+{{- $settings := dict "root" . "webhook" true "flags" (dict "webhook-drain" "3s") }}
 {{- if .Values.certManager.enabled }}
-{{- $_ := set $settings "flags" (dict "cert-dir" "/etc/basalt/serving") }}
+{{- $_ := set $settings.flags "cert-dir" "/etc/basalt/serving" }}
 {{- $_ := set $settings "secrets" (dict "serving" "basalt-admission-serving") }}
 {{- $_ := set $settings "parts" (list "review") }}
 {{- end }}
