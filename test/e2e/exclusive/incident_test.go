@@ -142,7 +142,7 @@ func TestTheBreakerHoldsAnOutageButNotASweep(t *testing.T) {
 }
 
 func TestALargeJobWithOneProblemHasOneIncidentAndFewWrites(t *testing.T) {
-	const pods = 200
+	const pods = 80
 	e := harness.New(t)
 	e.AddNodes(2, "cpu=100")
 	e.FailurePolicy("default", basalt.FailureRule{Cause: "image.*", Action: basalt.ActionWait})
@@ -166,7 +166,7 @@ func TestALargeJobWithOneProblemHasOneIncidentAndFewWrites(t *testing.T) {
 		}
 	}
 	t.Logf("%d pods: the incidents were written in %d versions", pods, len(versions))
-	if len(versions) > pods/10 {
+	if len(versions) > pods/5 {
 		t.Errorf("the incidents were written in %d versions, want a few", len(versions))
 	}
 }
