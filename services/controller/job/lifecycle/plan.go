@@ -137,7 +137,9 @@ func (r *roster) leaving() int32 {
 }
 
 func removal(pod *corev1.Pod) PodChange {
-	return PodChange{Pod: pod, Release: tracked(pod), Delete: pod.DeletionTimestamp == nil}
+	// A delete is two writes, and the API server drops the second if its client goes away. Nobody else may repeat it.
+	interrupted := len(pod.Finalizers) == 0 && pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0
+	return PodChange{Pod: pod, Release: tracked(pod), Delete: pod.DeletionTimestamp == nil || interrupted}
 }
 
 func (t *task) missing() []Place {

@@ -323,3 +323,12 @@ func TestAMissingExecutableIsNotRetriedUnlessItsTaskHasRun(t *testing.T) {
 		w.expect(want)
 	}
 }
+
+func TestAnInterruptedDeleteIsRepeated(t *testing.T) {
+	w := newWorld(t, task("w", 1))
+	w.runAll()
+	pod := w.pod("j-w-0")
+	pod.Finalizers, pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = nil, new(metav1.NewTime(w.now)), new(int64(0))
+	w.runAll()
+	w.expectMade("j-w-0", 2)
+}
