@@ -57,7 +57,7 @@ type Finding struct {
 	Class   string `json:"class,omitempty"`
 	Meaning string `json:"meaning,omitempty"`
 	Tone    Tone   `json:"tone"`
-	// About names the step that it concerns.
+	// About narrows it down, such as to one step of a flow.
 	About    string    `json:"about,omitempty"`
 	Pods     int32     `json:"pods,omitempty"`
 	Evidence []string  `json:"evidence,omitempty"`

@@ -65,7 +65,7 @@ func TestJob(t *testing.T) {
 			tone: explain.Troubled, want: `image.not-found .*holds back: eventwatch is silent \| never .*`,
 		},
 		"a turn in the queue is no trouble": {
-			job: `status: {state: {phase: Pending, reason: QueueCapability}}`, evidence: `group: ` + waitingFor,
+			job: `status: {state: {phase: Pending, reason: QueueCapability}, incidents: [{cause: capacity.insufficient, action: Wait}]}`, evidence: `group: ` + waitingFor,
 			tone: explain.Waiting, want: `QueueCapability .* never .*raise the queue's capability. \| over`,
 		},
 		"back-off": {

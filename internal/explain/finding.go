@@ -1,7 +1,10 @@
 package explain
 
 import (
+	"fmt"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
@@ -57,6 +60,9 @@ func incidentFinding(incident basalt.Incident) Finding {
 	f.Class, f.Pods, f.Since, f.Rule, f.Next = incident.Class, incident.Pods, incident.Since.Time, incident.Rule, waitsOpenly
 	if troubles(incident) {
 		f.Tone = Troubled
+	}
+	if incident.Deadline != nil {
+		f.Rule = join(": ", f.Rule, fmt.Sprintf("%s after %s", incident.Action, duration.HumanDuration(incident.Deadline.Sub(f.Since))))
 	}
 	action := "fail the job"
 	if incident.Action == basalt.ActionRetry {

@@ -48,7 +48,11 @@ func Flow(jobFlow *flow.JobFlow, jobs map[string]Explanation) Explanation {
 	}
 	var parts []Part
 	for _, step := range steps {
-		parts = append(parts, Part{Name: step.Name, State: string(step.Phase), Tone: StepTone(step), Detail: cmp.Or(withoutMend(step.Message, step.Reason), step.Reason)})
+		part := Part{Name: step.Name, State: string(step.Phase), Tone: StepTone(step), Detail: cmp.Or(withoutMend(step.Message, step.Reason), step.Reason)}
+		if slices.ContainsFunc(e.Findings, func(f Finding) bool { return f.About == "step "+step.Name }) {
+			part.Detail = step.Reason
+		}
+		parts = append(parts, part)
 	}
 	e.setParts("Steps", parts)
 	return e

@@ -11,6 +11,8 @@ import (
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
 )
 
+const gangRule = "a gang is placed whole or not at all"
+
 // PodGroup explains a PodGroup.
 func PodGroup(group *scheduling.PodGroup, evidence Evidence) Explanation {
 	e := about("PodGroup", group)
@@ -52,7 +54,7 @@ func unschedulable(group *scheduling.PodGroup) *vcscheduling.PodGroupCondition {
 func gangFinding(wait *vcscheduling.PodGroupCondition) Finding {
 	f := finding(wait.Reason, wait.Message, Waiting)
 	f.Since, f.Next = wait.LastTransitionTime.Time, "Basalt places the whole gang as soon as it can; there is no deadline"
-	f.Rule = "a gang is placed whole or not at all"
+	f.Rule = gangRule
 	f.Mend = cmp.Or(f.Mend, mendForGang(wait.Reason))
 	return f
 }

@@ -9,6 +9,7 @@ import (
 
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 
+	"github.com/basalt-sh/basalt/internal/diagnosis"
 	"github.com/basalt-sh/basalt/internal/jobspec"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
@@ -22,7 +23,7 @@ func Job(job *batch.Job, evidence Evidence) Explanation {
 	e.Phase, e.Tone, e.Since = summary.Phase, summary.Tone, cmp.Or(status.State.LastTransitionTime.Time, e.Since)
 	e.addFact("Pods", fmt.Sprintf("%s; %d of %d needed together", cmp.Or(summary.Progress, "none"), cmp.Or(job.Spec.MinAvailable, Replicas(job)), Replicas(job)))
 	e.addFact("Queue", queueFact(job.Spec.Queue, evidence.Queue))
-	e.addFact("Attempt", fmt.Sprint(max(status.Attempt, 1)), fmt.Sprintf("%d of %d retries spent", status.RetryCount, job.Spec.MaxRetry), count(status.Disruptions, "paid from the disruption budget"))
+	e.addFact("Attempt", fmt.Sprintf("%d; %d of %d retries spent", max(status.Attempt, 1), status.RetryCount, job.Spec.MaxRetry), count(status.Disruptions, "paid from the disruption budget"))
 
 	switch status.State.Phase {
 	case "":
@@ -53,14 +54,7 @@ func jobWaits(job *batch.Job, evidence Evidence) []Finding {
 		findings = append(findings, f)
 	}
 	if state := stateFinding(job, evidence); state.Cause != "" && !has(findings, state.Cause) {
-		// The scheduler's word on the whole gang says more than what each pod repeats, and has no deadline to bury.
-		at := slices.IndexFunc(findings, func(f Finding) bool { return f.Deadline.IsZero() })
-		if at < 0 {
-			at = len(findings)
-		}
-		if state.Cause != reasonStarting || len(findings) == 0 {
-			findings = slices.Insert(findings, at, state)
-		}
+		findings = withState(findings, state)
 	}
 	if len(status.Incidents) == 0 && len(status.Timers) == 0 && status.RestartAt == nil && evidence.groupWait() == nil {
 		if unreported := unreportedFindings(evidence, findings); len(unreported) > 0 {
@@ -71,6 +65,23 @@ func jobWaits(job *batch.Job, evidence Evidence) []Finding {
 		findings = append(findings, activeDeadlineFinding(status, limit))
 	}
 	return findings
+}
+
+// withState puts the job's own reason after the deadlines and before the other incidents.
+func withState(findings []Finding, state Finding) []Finding {
+	if state.Cause == reasonStarting && len(findings) > 0 {
+		return findings
+	}
+	at := slices.IndexFunc(findings, func(f Finding) bool { return f.Deadline.IsZero() })
+	if at < 0 {
+		return append(findings, state)
+	}
+	// The scheduler's word on the whole gang says all that each pod's lack of room does.
+	if echo := findings[at]; echo.Cause == string(diagnosis.CapacityInsufficient) && echo.Tone == Waiting && state.Rule == gangRule {
+		state.About, state.Pods, state.Meaning = echo.Cause, echo.Pods, echo.Meaning
+		return slices.Replace(findings, at, at+1, state)
+	}
+	return slices.Insert(findings, at, state)
 }
 
 func has(findings []Finding, cause string) bool {

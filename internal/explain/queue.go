@@ -88,12 +88,12 @@ func queueFact(name string, queue *scheduling.Queue) string {
 	}
 	var using []string
 	for _, u := range QueueUsage(queue) {
-		using = append(using, fmt.Sprintf("%s %s of %s", u.Resource, u.Used.Text, u.Share.Text))
+		using = append(using, fmt.Sprintf("%s %s/%s", u.Resource, u.Used.Text, u.Share.Text))
 	}
 	if len(using) == 0 {
 		return fmt.Sprintf("%s (%s)", name, QueueState(queue))
 	}
-	return fmt.Sprintf("%s (%s), using of its share: %s", name, QueueState(queue), strings.Join(using, ", "))
+	return fmt.Sprintf("%s (%s); used/share: %s", name, QueueState(queue), strings.Join(using, ", "))
 }
 
 // Queue explains a Queue, given the PodGroups that the user may see.

@@ -19,6 +19,8 @@ type node struct {
 	Column int   `json:"column"`
 	// Row is measured from the middle of the column.
 	Row float64 `json:"row"`
+	// Passage holds the row that its long edges take in each of the following columns.
+	Passage []float64 `json:"passage,omitempty"`
 }
 
 // graph puts each step one column after the last that it depends on, and level with those as far as can be.
@@ -41,20 +43,50 @@ func graph(jobFlow *flow.JobFlow) []node {
 			}
 		}
 	}
-	for _, column := range columns(nodes) {
-		for _, n := range column {
-			sum := 0.0
-			for _, before := range n.After {
-				sum += nodes[before].Row
-			}
-			n.Row = sum / float64(max(len(n.After), 1))
-		}
-		slices.SortStableFunc(column, func(a, b *node) int { return cmp.Compare(a.Row, b.Row) })
-		for i, n := range column {
-			n.Row = float64(i) - float64(len(column)-1)/2
+	arrange(nodes)
+	return nodes
+}
+
+// maxPassages bounds the room that is kept for long edges. Beyond it they run behind other steps.
+const maxPassages = 5000
+
+// arrange orders each column by where its edges come from. Edges that pass through a column get a row of their own there.
+func arrange(nodes []node) {
+	grouped := columns(nodes)
+	reach := make([]int, len(nodes))
+	for _, n := range nodes {
+		for _, before := range n.After {
+			reach[before] = max(reach[before], n.Column)
 		}
 	}
-	return nodes
+	passages := 0
+	for c, column := range grouped {
+		var rows []*float64
+		for _, n := range column {
+			for _, before := range n.After {
+				n.Row += nodes[before].latestRow() / float64(len(n.After))
+			}
+			rows = append(rows, &n.Row)
+		}
+		for i := range nodes {
+			if n := &nodes[i]; n.Column < c && c < reach[i] && passages < maxPassages {
+				passages++
+				n.Passage = append(n.Passage, n.latestRow())
+				rows = append(rows, &n.Passage[len(n.Passage)-1])
+			}
+		}
+		slices.SortStableFunc(rows, func(a, b *float64) int { return cmp.Compare(*a, *b) })
+		for i, row := range rows {
+			*row = float64(i) - float64(len(rows)-1)/2
+		}
+	}
+}
+
+func (n *node) latestRow() float64 {
+	if len(n.Passage) > 0 {
+		return n.Passage[len(n.Passage)-1]
+	}
+	return n.Row
 }
 
 // columns sets each node's Column and groups the nodes by it. A cycle, which only admission keeps out, is cut where it is met.

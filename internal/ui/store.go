@@ -123,14 +123,14 @@ func expired(job *batch.Job, incident basalt.Incident) bool {
 	return len(attempts) > 0 && attempts[len(attempts)-1].Reason == incident.Cause && !attempts[len(attempts)-1].EndTime.Before(&incident.Since)
 }
 
-// causes are those that hold the job up now: its incidents, or else the reason why it has not started.
+// causes are those that hold the job up now: the reason for an ordinary wait, or else its incidents.
 func (r *jobRow) causes() []string {
+	if r.Reason != "" && (r.Tone == explain.Waiting || r.Tone == explain.Troubled && len(r.open) == 0) {
+		return []string{r.Reason}
+	}
 	var causes []string
 	for _, incident := range r.open {
 		causes = append(causes, incident.Cause)
-	}
-	if len(causes) == 0 && r.Reason != "" && (r.Tone == explain.Waiting || r.Tone == explain.Troubled) {
-		return []string{r.Reason}
 	}
 	return causes
 }

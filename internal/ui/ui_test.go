@@ -153,12 +153,12 @@ func TestGraph(t *testing.T) {
 		return vcflow.Flow{Name: name, DependsOn: &vcflow.DependsOn{Targets: after}}
 	}
 	for want, steps := range map[string][]vcflow.Flow{
-		"join@2,0 a@0,-0.5 b@0,0.5 afterB@1,0.5 afterA@1,-0.5 ": {step("join", "afterA", "b"), {Name: "a"}, step("b", "absent"), step("afterB", "b"), step("afterA", "a")},
-		"x@2,0 y@1,0 ": {step("x", "y"), step("y", "x")},
+		"join@2,0[] a@0,-0.5[] b@0,0.5[1] afterB@1,0[] afterA@1,-1[] ": {step("join", "afterA", "b"), {Name: "a"}, step("b", "absent"), step("afterB", "b"), step("afterA", "a")},
+		"x@2,0[] y@1,0[] ": {step("x", "y"), step("y", "x")},
 	} {
 		got := ""
 		for _, n := range graph(&flow.JobFlow{Spec: vcflow.JobFlowSpec{Flows: steps}}) {
-			got += fmt.Sprintf("%s@%d,%v ", n.Name, n.Column, n.Row)
+			got += fmt.Sprintf("%s@%d,%v%v ", n.Name, n.Column, n.Row, n.Passage)
 		}
 		if got != want {
 			t.Errorf("got %s, want %s", got, want)

@@ -15,13 +15,19 @@ import (
 // ErrDeleted means that a followed object went before it was done.
 var ErrDeleted = errors.New("deleted before it ended")
 
+// maxDenials is for how many seconds a denial is doubted: an API server that has just started denies everyone until it has read RBAC.
+const maxDenials = 10
+
 // Follow calls done with the object and then each later version of it, until done returns true.
 // It rides out an API server that is away. Starting from the given version means that even
 // an object that is deleted as soon as it ends is seen to end.
 func (c *Cluster) Follow(ctx context.Context, object *unstructured.Unstructured, done func(*unstructured.Unstructured) bool) error {
-	for !done(object) {
+	for denials := 0; !done(object); {
 		latest, err := c.watchUntil(ctx, object, done)
-		if err == nil || permanent(err) {
+		if denials++; !denied(err) {
+			denials = 0
+		}
+		if err == nil || errors.Is(err, ErrDeleted) || denials > maxDenials {
 			return err
 		}
 		if object, err = c.reread(ctx, latest); err != nil {
@@ -31,8 +37,8 @@ func (c *Cluster) Follow(ctx context.Context, object *unstructured.Unstructured,
 	return nil
 }
 
-func permanent(err error) bool {
-	return errors.Is(err, ErrDeleted) || apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err)
+func denied(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err)
 }
 
 func (c *Cluster) watchUntil(ctx context.Context, object *unstructured.Unstructured, done func(*unstructured.Unstructured) bool) (*unstructured.Unstructured, error) {
@@ -60,7 +66,7 @@ func (c *Cluster) watchUntil(ctx context.Context, object *unstructured.Unstructu
 }
 
 func (c *Cluster) reread(ctx context.Context, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
-	for {
+	for denials := 0; ; {
 		select {
 		case <-ctx.Done():
 			return nil, ctx.Err()
@@ -71,8 +77,12 @@ func (c *Cluster) reread(ctx context.Context, object *unstructured.Unstructured)
 		switch err := c.Get(ctx, client.ObjectKeyFromObject(object), latest); {
 		case apierrors.IsNotFound(err), err == nil && latest.GetUID() != object.GetUID():
 			return nil, ErrDeleted
-		case err == nil || permanent(err):
+		case err == nil || denials > maxDenials:
 			return latest, err
+		case denied(err):
+			denials++
+		default:
+			denials = 0
 		}
 	}
 }

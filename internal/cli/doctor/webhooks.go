@@ -78,7 +78,7 @@ func (d *Doctor) probeAdmission(ctx context.Context) Result {
 		}}}},
 	}
 	switch err := d.Cluster.Create(ctx, job, client.DryRunAll); {
-	case err == nil && job.Spec.Tasks[0].Template.Spec.RestartPolicy == "":
+	case err == nil && (len(job.Spec.Tasks) == 0 || job.Spec.Tasks[0].Template.Spec.RestartPolicy == ""):
 		return Result{Failed, check, "a trial Job was accepted without being looked at", "Install the admission chart, and check that its webhooks cover this namespace."}
 	case err == nil:
 		return Result{Verdict: OK, Check: check, Detail: "a trial Job was defaulted and accepted"}

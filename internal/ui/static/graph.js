@@ -5,18 +5,23 @@ const box = { width: 184, height: 56 }, gap = { x: 64, y: 18 }, margin = 24;
 
 /** graph draws a flow's steps from left to right, where the server has placed them. */
 export function graph(nodes, namespace) {
-  const top = Math.min(...nodes.map((node) => node.row));
-  const x = (node) => margin + node.column * (box.width + gap.x);
-  const y = (node) => margin + (node.row - top) * (box.height + gap.y);
+  const rows = nodes.flatMap((node) => [node.row, ...(node.passage ?? [])]);
+  const top = Math.min(...rows);
+  const x = ({ column }) => margin + column * (box.width + gap.x);
+  const y = ({ row }) => margin + (row - top) * (box.height + gap.y);
   const width = Math.max(...nodes.map(x)) + box.width + margin;
-  const height = Math.max(...nodes.map(y)) + box.height + margin;
+  const height = y({ row: Math.max(...rows) }) + box.height + margin;
 
   const edge = (from, to) => {
-    const x1 = x(from) + box.width, y1 = y(from) + box.height / 2, x2 = x(to) - 2, y2 = y(to) + box.height / 2;
-    // An edge that skips a column bows over the steps in between.
-    const bow = to.column - from.column > 1 && Math.abs(y1 - y2) < box.height ? box.height : 0;
-    const d = `M${x1} ${y1}C${x1 + gap.x * 0.6} ${y1 - bow} ${x2 - gap.x * 0.6} ${y2 - bow} ${x2} ${y2}m-6 -4l6 4l-6 4`;
-    return h(from.tone === "done" ? "path.passed" : "path", { d });
+    const middle = (place) => y(place) + box.height / 2;
+    const passage = (from.passage ?? []).slice(0, Math.max(0, to.column - from.column - 1)).map((row, i) => ({ row, column: from.column + 1 + i }));
+    let d = `M${x(from) + box.width} ${middle(from)}`, last = from;
+    for (const place of [...passage, to]) {
+      const bend = x(place) - gap.x / 2;
+      d += `H${x(place) - gap.x}C${bend} ${middle(last)} ${bend} ${middle(place)} ${x(place) - 8} ${middle(place)}`;
+      last = place;
+    }
+    return h(from.tone === "done" ? "path.passed" : "path", { d: `${d}h6m-5 -4l5 4l-5 4` });
   };
   const step = (node) => h("a.step", {
     "data-key": node.name, "data-tone": node.tone, "data-stop": node.job && "", title: [node.name, node.message].filter(Boolean).join(": "),

@@ -85,7 +85,7 @@ function queuesPanel({ overview: { queues, moreQueues }, queueProblem }) {
 }
 
 const gangs = ({ running, waiting }) =>
-  [running > 0 && `${number(running)} running`, waiting > 0 && `${number(waiting)} waiting`].filter(Boolean).join(" · ");
+  [running > 0 && `${number(running)} running`, waiting > 0 && `${number(waiting)} waiting`].filter(Boolean).join(" · ") || "idle";
 
 function flowsPanel({ overview: { flows, moreFlows }, flowProblem }) {
   if (!flows?.length) return panel("Flows", null, flowProblem ? empty("The flows cannot be read", flowProblem) : empty("No flows"));

@@ -19,7 +19,7 @@ export function timeline(lanes, now) {
   };
   const row = (lane) => h("li.lane", { title: lane.detail },
     h("span.label", h(lane.incident ? "span.cause" : "span.name", lane.label), h("small", lane.deadline ? `${lane.outcome} at ${clock(lane.deadline)}` : lane.outcome)),
-    h("span.track", lane.spans.map(bar), lane.deadline && h("i.ahead", { "data-tone": "troubled", style: place(now, Date.parse(lane.deadline)) })));
+    h("span.track", lane.spans.map(bar), lane.deadline && h(Date.parse(lane.deadline) > start + length ? "i.ahead.beyond" : "i.ahead", { "data-tone": "troubled", style: place(now, Date.parse(lane.deadline)) })));
   const axis = Array.from({ length: ticks + 1 }, (_, i) => h("span", clock(start + (length * i) / ticks)));
   return h("div.timeline", h("ol", lanes.map(row)), h("div.axis", { "aria-hidden": "true" }, axis));
 }
