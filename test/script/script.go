@@ -1,0 +1,129 @@
+// Package script runs testscript files against the real basalt binary and a sandbox.
+//
+// Each script has a namespace, $NAMESPACE, which is its kubeconfig's, and two nodes of 4 CPUs.
+// In its files, $NAMESPACE is replaced, and $PINNED becomes the fields that keep a pod spec on those nodes.
+// Beside testscript's own commands it has:
+//
+//	basalt ARG...               run basalt, which must succeed
+//	exits STATUS ARG...         run basalt, which must end with that status
+//	eventually REGEXP ARG...    run basalt until its output matches
+//	as-windows FILE COPY        copy a file as UTF-16 with CRLF
+//	crash PROCESS               kill one of the sandbox's processes, which then restarts
+package script
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	"golang.org/x/text/encoding/unicode"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/basalt-sh/basalt/test/harness"
+)
+
+type envKey struct{}
+
+// Run runs each script in dir as a parallel subtest, in the Env that newEnv gives it.
+func Run(t *testing.T, dir string, newEnv func(testing.TB) *harness.Env) {
+	testscript.Run(t, testscript.Params{
+		Dir: dir,
+		Setup: func(env *testscript.Env) error {
+			return setUp(env, newEnv(env.T().(testing.TB)))
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"basalt":     positive(0, func(ts *testscript.TestScript, args []string) { exits(ts, append([]string{"0"}, args...)) }),
+			"exits":      positive(1, exits),
+			"eventually": positive(2, eventually),
+			"as-windows": positive(2, asWindows),
+			"crash":      positive(1, func(ts *testscript.TestScript, args []string) { envOf(ts).Process(args[0]).Crash() }),
+		},
+	})
+}
+
+func setUp(env *testscript.Env, e *harness.Env) error {
+	e.AddNodes(2, "cpu=4")
+	env.Values[envKey{}] = e
+	pinned := fmt.Sprintf("nodeSelector: {%s: %s}, tolerations: [{key: %[1]s, operator: Exists}]", harness.TestKey, e.Namespace)
+	fill := strings.NewReplacer("$NAMESPACE", e.Namespace, "$PINNED", pinned)
+	err := filepath.WalkDir(env.WorkDir, func(path string, entry os.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		text, err := os.ReadFile(path)
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(path, []byte(fill.Replace(string(text))), 0o600)
+	})
+	if err != nil {
+		return err
+	}
+	config, err := clientcmd.LoadFromFile(e.Kubeconfig)
+	if err != nil {
+		return err
+	}
+	config.Contexts[config.CurrentContext].Namespace = e.Namespace
+	kubeconfig := filepath.Join(env.WorkDir, ".kubeconfig")
+	for name, value := range map[string]string{
+		"KUBECONFIG": kubeconfig, "NATS_URL": e.NATSURL, "NAMESPACE": e.Namespace, "OWNER": harness.TestKey, "BASALT": harness.Binary("basalt"),
+	} {
+		env.Setenv(name, value)
+	}
+	return errors.Join(clientcmd.ResolveLocalPaths(config), clientcmd.WriteToFile(*config, kubeconfig))
+}
+
+func envOf(ts *testscript.TestScript) *harness.Env { return ts.Value(envKey{}).(*harness.Env) }
+
+func positive(leastArgs int, run func(*testscript.TestScript, []string)) func(*testscript.TestScript, bool, []string) {
+	return func(ts *testscript.TestScript, negated bool, args []string) {
+		if negated || len(args) < leastArgs {
+			ts.Fatalf("this command takes at least %d arguments and no !", leastArgs)
+		}
+		run(ts, args)
+	}
+}
+
+func status(ts *testscript.TestScript, args []string) int {
+	err := ts.Exec(ts.Getenv("BASALT"), args...)
+	if exit := (*exec.ExitError)(nil); errors.As(err, &exit) {
+		return exit.ExitCode()
+	}
+	ts.Check(err)
+	return 0
+}
+
+func exits(ts *testscript.TestScript, args []string) {
+	if got := strconv.Itoa(status(ts, args[1:])); got != args[0] {
+		ts.Fatalf("exit status %s, want %s", got, args[0])
+	}
+}
+
+func eventually(ts *testscript.TestScript, args []string) {
+	want, err := regexp.Compile("(?m)" + args[0])
+	ts.Check(err)
+	e := envOf(ts)
+	err = wait.PollUntilContextTimeout(e.Ctx, 500*time.Millisecond, e.Timeout, true, func(context.Context) (bool, error) {
+		status(ts, args[1:])
+		return want.MatchString(ts.ReadFile("stdout") + ts.ReadFile("stderr")), nil
+	})
+	if err != nil {
+		ts.Fatalf("the output never matched %s", args[0])
+	}
+}
+
+func asWindows(ts *testscript.TestScript, args []string) {
+	text, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(ts.ReadFile(args[0]), "\n", "\r\n"))
+	ts.Check(err)
+	ts.Check(os.WriteFile(ts.MkAbs(args[1]), []byte(text), 0o600))
+}

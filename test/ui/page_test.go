@@ -1,0 +1,128 @@
+package ui
+
+import (
+	"regexp"
+	"testing"
+
+	"github.com/chromedp/chromedp/kb"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/basalt-sh/basalt/deploy"
+	"github.com/basalt-sh/basalt/internal/sandbox/layout"
+	"github.com/basalt-sh/basalt/internal/sandbox/sim"
+	"github.com/basalt-sh/basalt/test/harness"
+)
+
+func TestSlowClaimFromWaitingToDone(t *testing.T) {
+	e := harness.New(t)
+	e.AddNodes(1, "cpu=4")
+	address, stop := serve(e, "--port", "0", "-n", e.Namespace)
+	p := open(e, address)
+	p.await("main", "No jobs yet")
+	p.screenshot("empty")
+
+	claim := e.Claim("data", "")
+	e.Job("train").Task("w", 2).Mount(claim.Name).RunFor(sim.Forever).Create()
+	e.Job("other").Task("w", 1).RunFor(sim.Forever).Create()
+	p.await(".jobs tbody tr:first-child", `^train .* Pending 0/2 volume.claim-unbound Fail in \d+m`)
+	p.await(`[aria-label="Top causes now"]`, "volume.claim-unbound 1 job")
+	p.await(`[aria-label="Queues"]`, `default .*cpu 1 / `)
+	before := p.text(".jobs .countdown")
+	e.Eventually("the countdown to move", func() bool { return p.text(".jobs .countdown") != before })
+	p.screenshot("waiting")
+
+	// By keyboard alone: search, then open the one job that is left.
+	// chromedp types a key's character even when the page has cancelled the key.
+	p.press("/" + kb.Backspace + "unbound")
+	p.await(`[aria-label="Jobs"] header`, "1 of 2")
+	p.press(kb.ArrowDown + kb.Enter)
+	p.await(".finding", `waits for PersistentVolumeClaim "data".* Basalt will fail the job at .* Rule .* You can `)
+	p.await(".timeline", `Attempt 1 Pending waiting .* volume.claim-unbound Fail at `)
+	p.screenshot("explained")
+
+	e.Create(&corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: e.Namespace}, Spec: corev1.PersistentVolumeSpec{
+		Capacity: claim.Spec.Resources.Requests, AccessModes: claim.Spec.AccessModes,
+		ClaimRef:               &corev1.ObjectReference{Namespace: e.Namespace, Name: claim.Name},
+		PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/data"}},
+	}})
+	p.await(".title .badge", "Running")
+	for _, pod := range e.AwaitPods("train", 2, corev1.PodRunning) {
+		e.Exit(pod, 0)
+	}
+	p.await(".title .badge", "Completed")
+	p.await(".timeline", "volume.claim-unbound cleared")
+	p.screenshot("done")
+
+	// The page outlives its server, and a new one learns of the closed incident from the bus.
+	stop()
+	p.await("#banner", "lost its server")
+	p.screenshot("disconnected")
+	serve(e, "--addr", address, "-n", e.Namespace)
+	p.await("#link", "Live")
+	p.await(".timeline", "volume.claim-unbound cleared")
+
+	p.press(kb.Escape)
+	p.await("main", "No job matches")
+	p.press(kb.Escape)
+	p.await(".tiles", "Running 1 Completed 1")
+}
+
+func TestMessagesStayText(t *testing.T) {
+	const markup = `<img src=x onerror=alert(1)><b>bold</b>`
+	e := harness.New(t)
+	e.AddNodes(1, "cpu=4")
+	e.Job("loud").Task("w", 1).AnnotatePods(sim.Stuck, "FailedCreatePodSandBox: "+markup+"\x1b[31m\u202e").Create()
+	address, _ := serve(e, "--port", "0", "-n", e.Namespace)
+	p := open(e, address)
+	for _, selector := range []string{".jobs", ".finding"} {
+		p.await(selector, regexp.QuoteMeta(markup+`\x1b[31m\u202e`))
+		if made := p.eval(`document.querySelectorAll("main img, main b:not(:empty)").length`); made != "0" {
+			t.Errorf("%s: the message became %s elements", selector, made)
+		}
+		p.press("j" + kb.Enter)
+	}
+}
+
+func TestFlowIsAGraphColouredByState(t *testing.T) {
+	e := harness.New(t)
+	e.AddNodes(1, "cpu=4")
+	e.QuickTemplates("fetch", "report")
+	e.Job("train").Task("w", 1).RunFor(sim.Forever).CreateTemplate()
+	e.Flow("nightly", "fetch train:fetch absent:fetch report:train,absent")
+	address, _ := serve(e, "--port", "0", "-n", e.Namespace)
+	p := open(e, address)
+	p.await(`[aria-label="Flows"]`, "nightly Running 1 of 4 steps")
+	p.click(`[aria-label="Flows"] a`)
+	for tone, step := range map[string]string{"done": "fetch", "active": "train", "troubled": "absent", "waiting": "report"} {
+		p.await(`.step[data-tone="`+tone+`"] .name`, "^"+step+"$")
+	}
+	if edges := p.eval(`document.querySelectorAll(".graph path").length`); edges != "4" {
+		t.Errorf("%s edges, want 4", edges)
+	}
+	p.screenshot("flow")
+	p.click(`.step[data-tone="active"]`)
+	p.await(".title", "nightly-train Running")
+}
+
+func TestPageSaysWhenTheClusterIsAway(t *testing.T) {
+	e := harness.New(t)
+	e.Job("kept").Task("w", 1).Create()
+	address, _ := serve(e, "--port", "0", "-n", e.Namespace)
+	p := open(e, address)
+	p.await(".jobs", "kept")
+
+	// An API server that has just started denies everyone until it has read RBAC.
+	for _, service := range deploy.Services() {
+		e.ExpectDenials(service)
+	}
+	server := e.Process(layout.APIServer)
+	server.Kill()
+	p.await("#banner", "Cannot reach the cluster")
+	p.await(".jobs", "kept")
+	server.Start()
+	for _, service := range deploy.Services() {
+		e.Process(service).AwaitReady()
+	}
+	p.await("#link", "Live")
+}
