@@ -85,7 +85,7 @@ services:
     image: *nats-image
     depends_on:
       control-plane: {condition: service_healthy}
-    command: [sh, -c, 'install -m 600 -o "$$(stat -c %u /host)" -g "$$(stat -c %g /host)" /data/kubeconfigs/admin /host/kubeconfig']
+    command: [sh, -ec, 'cp /data/kubeconfigs/admin /host/kubeconfig; chown "$$(stat -c %u:%g /host)" /host/kubeconfig']
     network_mode: none
     read_only: true
     volumes: ["cluster:/data:ro", "./deploy/compose:/host"]

@@ -16,8 +16,9 @@ services:
       - |
         mkdir -p /data/kubeconfigs
         for service in admission controller eventwatch scheduler; do
-          install -m 600 -o 65532 /kubeconfig /data/kubeconfigs/$$service
+          cp /kubeconfig /data/kubeconfigs/$$service
         done
+        chown -R 65532 /data/kubeconfigs
     volumes: !override
       - cluster:/data
       - ${BASALT_CLUSTER_KUBECONFIG:?name a kubeconfig whose server can be reached on the cluster's Docker network}:/kubeconfig:ro

@@ -28,8 +28,10 @@ func newStack(t *testing.T) stack {
 	docker.BuildNATS()
 	dir := t.TempDir()
 	docker.Run("cp", "-R", "docker-compose.yaml", ".dockerignore", "LICENSE", "deploy", dir)
-	for _, program := range append(deploy.Services(), "sandbox") {
-		docker.Run("install", "-D", "-t", filepath.Join(dir, "bin"), harness.Binary("basalt-"+program))
+	// Compose is left one image to build, as it would compress all of bin/ for each.
+	docker.Run("install", "-D", "-t", filepath.Join(dir, "bin"), harness.Binary("basalt-eventwatch"))
+	for _, program := range []string{"admission", "controller", "sandbox", "scheduler"} {
+		docker.Build(program, "basalt-"+program+":dev")
 	}
 	if plugin, err := exec.LookPath("docker-compose"); err == nil {
 		docker.AddPlugin(plugin)
@@ -108,6 +110,9 @@ func TestStack(t *testing.T) {
 }
 
 func checkContainers(s stack) {
+	if mode := s.Run("stat", "-c", "%a", "deploy/compose/kubeconfig"); mode != "600\n" {
+		s.T.Errorf("the host's kubeconfig has mode %s", mode)
+	}
 	for _, service := range append(deploy.Services(), "control-plane", "nats") {
 		id := strings.TrimSpace(s.compose("ps", "--quiet", service))
 		const format = "{{.State.Health.Status}} restarts={{.RestartCount}} read-only={{.HostConfig.ReadonlyRootfs}}" +
