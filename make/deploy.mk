@@ -57,9 +57,12 @@ test-helm: build $(TOOLS)/nats-server ## Install, upgrade and remove the charts 
 test-takeover: build ## Time how soon each service's standby takes over
 	$(DEPLOY_TEST) ./test/takeover
 
+# OLDEST_CASES=. runs all of test/e2e.
+OLDEST_CASES ?= Gang|Claim|Volume|Invalid|EveryKind|CompletesOnce|FlowExample|CronExample|Eventwatch|PlainJob
+
 .PHONY: test-oldest
 test-oldest: build ## Run the core end-to-end cases against Kubernetes 1.34
-	$(DEPLOY_TEST) ./test/oldest
+	$(DEPLOY_TEST) ./test/oldest -args -- -run '$(OLDEST_CASES)'
 
 .PHONY: test-dist
 test-dist: ## Run the demo from the archive and from go install, outside the checkout
