@@ -1,8 +1,9 @@
 # Every target compiles with the same flags: changing one recompiles Kubernetes.
 export CGO_ENABLED := 0
 GO_BUILD := go build -ldflags='-s -w'
+# `make lint` runs go vet; running it here too would analyse Kubernetes twice.
 GO_TEST := go test -vet=off
-TOOLS := $(CURDIR)/bin/tools
+TOOLS ?= $(CURDIR)/bin/tools
 
 .DEFAULT_GOAL := build
 
@@ -21,6 +22,11 @@ test-unit:
 .PHONY: test-e2e
 test-e2e: build
 	$(GO_TEST) -count=1 -p 1 -parallel 8 -timeout 30m ./test/e2e/...
+
+# The race detector needs cgo, so this compiles the services' dependencies a second time.
+.PHONY: test-race
+test-race: ## Run the services' tests with the race detector
+	CGO_ENABLED=1 $(GO_TEST) -race ./services/... ./pkg/... ./internal/service ./internal/outbox
 
 .PHONY: lint
 lint: $(TOOLS)/golangci-lint ## Run go vet and golangci-lint
