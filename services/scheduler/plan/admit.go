@@ -105,7 +105,7 @@ func (p *Planner) backlogMessage() string {
 // kind may go beyond the bound, so that a flood of one kind does not hide another from autoscalers.
 func (p *Planner) backlogTakes(e exposure) bool {
 	bound := p.config.MaxWaitingPods
-	return p.backlog.pods+e.pods <= bound || p.backlog.kinds[e.kind] == 0 && p.backlog.pods < 2*bound
+	return p.backlog.pods+min(e.pods, bound) <= bound || p.backlog.kinds[e.kind] == 0 && p.backlog.pods < 2*bound
 }
 
 func jobExposure(g *gang) exposure {
@@ -138,6 +138,8 @@ func exposureOf(g *gang, w *wait) exposure {
 }
 
 func (p *Planner) setExposure(g *gang, e exposure) {
+	// One enormous gang must not use up what lies beyond the bound too.
+	e.pods = min(e.pods, p.config.MaxWaitingPods)
 	b, old := &p.backlog, g.exposure
 	if old == e {
 		return

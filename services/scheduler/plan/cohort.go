@@ -66,10 +66,27 @@ func (c *changes) free(n *node) {
 	c.quota = true
 }
 
+// kinds returns the wakers that the changes can concern.
+func (c *changes) kinds() (kinds waker) {
+	add := func(happened bool, kind waker) {
+		if happened {
+			kinds |= kind
+		}
+	}
+	add(len(c.freed) > 0, onRoom|onNeighbours)
+	add(len(c.added) > 0 || c.anyNode, onRoom)
+	add(c.quota, onQuota)
+	add(c.backlog, onBacklog)
+	add(c.storage || len(c.namespaces) > 0, onStorage)
+	add(c.arrivals, onArrivals)
+	return kinds
+}
+
 // StorageChanged says that a volume, claim, device or namespace has changed, in one namespace or, if empty, in any.
 func (p *Planner) StorageChanged(namespace string) {
 	if namespace == "" {
 		p.changes.storage = true
+		p.rules.NamespacesChanged()
 		p.reviewDeviceClasses()
 	} else if !slices.Contains(p.changes.namespaces, namespace) {
 		p.changes.namespaces = append(p.changes.namespaces, namespace)
@@ -106,8 +123,12 @@ func (p *Planner) rouse() {
 	if !c.retryPreemption.IsZero() && !p.now.Before(c.retryPreemption) {
 		c.anyNode, c.quota, c.retryPreemption = true, true, time.Time{}
 	}
-	if c.everything || c.anyNode || c.quota || c.backlog || c.storage || c.arrivals || len(c.namespaces) > 0 {
-		for _, waiting := range p.cohorts {
+	kinds := c.kinds()
+	for wakers, cohorts := range p.sleepers {
+		if wakers&kinds == 0 && !c.everything {
+			continue
+		}
+		for waiting := range cohorts {
 			if waiting.scout == nil && p.couldHelp(waiting) {
 				p.wake(waiting)
 			}
@@ -170,6 +191,7 @@ func (p *Planner) disband(c *cohort) {
 	if c.parked.Len() == 0 && c.scout == nil {
 		delete(p.cohorts, c.key)
 		delete(c.lane.cohorts, c)
+		delete(p.sleepers[c.wakers], c)
 	}
 }
 
@@ -183,7 +205,8 @@ func (p *Planner) park(g *gang, w *wait) {
 			c = &cohort{key: key, lane: g.lane}
 			p.cohorts[key], g.lane.cohorts[c] = c, struct{}{}
 		}
-		c.wakers, c.shapes, c.need, c.namespace = w.wakers, w.shapes, w.need, g.key.namespace
+		p.setWakers(c, w.wakers)
+		c.shapes, c.need, c.namespace = w.shapes, w.need, g.key.namespace
 		g.cohort, g.heap = c, &c.parked
 		heap.Push(g.heap, g)
 	}
@@ -193,6 +216,14 @@ func (p *Planner) park(g *gang, w *wait) {
 			p.wake(sentBy)
 		}
 	}
+}
+
+func (p *Planner) setWakers(c *cohort, wakers waker) {
+	delete(p.sleepers[c.wakers], c)
+	if p.sleepers[wakers] == nil {
+		p.sleepers[wakers] = map[*cohort]struct{}{}
+	}
+	c.wakers, p.sleepers[wakers][c] = wakers, struct{}{}
 }
 
 func (p *Planner) setWait(g *gang, w *wait) {
@@ -207,14 +238,15 @@ func (p *Planner) setWait(g *gang, w *wait) {
 	case l.head == g && !starves:
 		l.head, l.headless = nil, true
 	case starves && (l.head == nil || g.rank.compare(l.head.rank) < 0):
-		l.headless = true
+		// It stands in until the election, which starts the clock.
+		l.head, l.headless = g, true
 	}
 }
 
 // cohortKey is equal for two gangs only if the one that ranks lower cannot succeed where the other fails.
 func cohortKey(g *gang, w *wait) string {
 	if w.alone || g.rank.urgent || g.reservation != nil {
-		return strconv.FormatUint(g.serial, 10)
+		return g.lane.queue.Name + " " + strconv.FormatUint(g.serial, 10)
 	}
 	key := fmt.Appendf(nil, "%s %s %q %d %t %t %t %d %v",
 		g.lane.queue.Name, w.reason, w.key, w.wakers, w.starves, g.admitted, g.rank.preempts, g.estimate(), w.need)

@@ -43,6 +43,9 @@ func (p *Planner) SetJob(object *batch.Job) {
 	if g := entry.gang; g != nil && (old == nil || old.Generation != object.Generation) {
 		p.forgetTemplates(g)
 		p.redefine(g)
+	} else if g != nil && (old.Status.Blocked == nil) != (object.Status.Blocked == nil) {
+		g.lapsed = false
+		p.touch(g)
 	}
 }
 
@@ -76,6 +79,11 @@ func (g *gang) job() *batch.Job {
 		return nil
 	}
 	return g.owner.object
+}
+
+// expectsPods reports whether room is worth holding for members that do not exist yet.
+func (g *gang) expectsPods() bool {
+	return !g.lapsed && (!g.admitted || g.job() == nil || g.job().Status.Blocked == nil)
 }
 
 // estimate returns how long the gang says that it will run, or 0.

@@ -70,8 +70,10 @@ type Planner struct {
 	busy    []*lane
 	timers  gangHeap
 	cohorts map[string]*cohort
-	changes changes
-	backlog backlog
+	// sleepers are the cohorts by what wakes them.
+	sleepers map[waker]map[*cohort]struct{}
+	changes  changes
+	backlog  backlog
 
 	holds      map[*hold]struct{}
 	pledges    []*hold
@@ -93,8 +95,9 @@ func New(config Config, r *rules.Rules) *Planner {
 		pods: map[types.UID]*pod{}, gangs: map[gangKey]*gang{}, jobs: map[types.UID]*jobEntry{},
 		lanes: map[string]*lane{}, queues: map[string]*scheduling.Queue{},
 		classes: map[string]*schedulingv1.PriorityClass{}, budgets: map[string]map[string]*policyv1.PodDisruptionBudget{},
-		timers: gangHeap{timed: true}, cohorts: map[string]*cohort{}, backlog: backlog{kinds: map[string]int{}},
-		holds: map[*hold]struct{}{}, askers: map[*gang]struct{}{}, leaving: map[*pod]struct{}{},
+		timers: gangHeap{timed: true}, cohorts: map[string]*cohort{}, sleepers: map[waker]map[*cohort]struct{}{},
+		backlog: backlog{kinds: map[string]int{}},
+		holds:   map[*hold]struct{}{}, askers: map[*gang]struct{}{}, leaving: map[*pod]struct{}{},
 		placements: map[Ticket]*placement{}, evictions: map[Ticket]*eviction{},
 	}
 }

@@ -57,7 +57,7 @@ func (c *chance) addQueues() {
 
 func (c *chance) podOptions() string {
 	return fmt.Sprintf("cpu=%d %s %s", c.between(1, 3), c.oneOf("", "", "", "zone=a", "gpu=1", "tolerate=special", "prefer=n1", "init=4"),
-		c.oneOf("", "", "", "", "apart=node", "apart=zone", "apart=node from=g1", "spread=zone", "port=80"))
+		c.oneOf("", "", "", "", "apart=node", "apart=zone", "apart=node from=g1", "spread=zone", "port=80", "near=zone"))
 }
 
 func (c *chance) addGang() {

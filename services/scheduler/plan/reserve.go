@@ -57,7 +57,7 @@ func (p *Planner) considerReservation(g *gang, d *demand, out outcome, w *wait) 
 		p.drop(&g.reservation)
 	}
 	if g.reservation == nil {
-		if g.lane.head != g || p.sleepUntil(g, g.headSince.Add(p.config.ReserveAfter)) {
+		if g.lane.head != g || g.headSince.IsZero() || p.sleepUntil(g, g.headSince.Add(p.config.ReserveAfter)) {
 			return
 		}
 		if !p.reserve(g, d, onlyQuota) {

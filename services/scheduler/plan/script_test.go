@@ -117,6 +117,7 @@ func (w *world) do(text string) {
 		"refuse":  func() { w.gangs[l.words[1]].refused = cmp.Or(l.get("pod"), l.words[1]) },
 		"accept":  func() { w.gangs[l.words[1]].refused = "" },
 		"resume":  func() { w.gangs[l.words[1]].stalled = false },
+		"block":   func() { w.block(w.gangs[l.words[1]]) },
 		"mark":    func() { w.settle(); w.writes, w.evictions = 0, 0 },
 	}
 	command := commands[l.words[0]]
@@ -181,6 +182,14 @@ func (w *world) kill(pod *corev1.Pod) {
 		g.harmed = true
 	}
 	w.removePod(pod)
+}
+
+// block is the controller's report that the API server refuses a Job's pods.
+func (w *world) block(g *testGang) {
+	job := g.job.DeepCopy()
+	job.Status.Blocked = &batch.Blocker{Task: "main"}
+	g.job = job
+	w.send(jobStream, func(p *plan.Planner) { p.SetJob(job) })
 }
 
 // end removes a gang with all its objects.

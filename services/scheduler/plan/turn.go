@@ -163,7 +163,7 @@ func (p *Planner) placeMinimum(g *gang) *wait {
 		return p.waitForever(g)
 	}
 	d := demandOf(g)
-	if d.missing > 0 || d.awaited > 0 && g.lapsed {
+	if d.missing > 0 || d.awaited > 0 && !g.expectsPods() {
 		p.drop(&g.hold)
 		return p.waitForMembers(g, d)
 	}

@@ -203,19 +203,7 @@ func (p *Planner) waitForQuota(g *gang, need resources.Vector, over *quota.Short
 
 // whoIsAhead is in the past tense, because a message is not rewritten each time that the queue moves.
 func whoIsAhead(g *gang) string {
-	var first *gang
-	for c := range g.lane.cohorts {
-		if c.parked.Len() == 0 {
-			continue
-		}
-		if other := c.parked.first(); other.wait.starves && (first == nil || other.rank.compare(first.rank) < 0) {
-			first = other
-		}
-		if g.lane.head != nil {
-			first = g.lane.head
-			break
-		}
-	}
+	first := g.lane.head
 	if first == nil || first.rank.compare(g.rank) >= 0 {
 		return ""
 	}

@@ -34,7 +34,7 @@ func (q *Queue) divide() {
 		claimants[len(q.children)] = claimant{weight: weightUnit, most: demandOf(&q.own, id)}
 		amount = fill(claimants, amount, func(c *claimant) (int64, int64) { return c.guarantee, c.guarantee })
 		amount = fill(claimants, amount, func(c *claimant) (int64, int64) { return c.deserved, c.deserved })
-		fill(claimants, amount, func(c *claimant) (int64, int64) { return c.most, c.weight })
+		byWeight(claimants, amount)
 		for i, child := range q.children {
 			child.share[id] = claimants[i].got
 		}
@@ -82,6 +82,28 @@ func demandOf(charged *[accounts]resources.Vector, id resources.ID) int64 {
 		return math.MaxInt64
 	}
 	return demand
+}
+
+// byWeight divides what is left so that shares are in proportion to weights, except where a claimant has more already.
+func byWeight(claimants []claimant, amount int64) {
+	trial := make([]claimant, len(claimants))
+	for settled := false; !settled; {
+		pool := amount
+		for i, c := range claimants {
+			if trial[i] = c; c.most > c.got {
+				pool, trial[i].got = pool+c.got, 0
+			}
+		}
+		fill(trial, pool, func(c *claimant) (int64, int64) { return c.most, c.weight })
+		settled = true
+		for i := range claimants {
+			if c := &claimants[i]; trial[i].got < c.got {
+				// It keeps what it has, and the others divide the rest.
+				c.most, settled = c.got, false
+			}
+		}
+	}
+	copy(claimants, trial)
 }
 
 // fill raises the claimants towards their targets in proportion to their weights, and returns what is left.

@@ -9,17 +9,25 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/dynamicresources"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/interpodaffinity"
 )
 
 // Probe asks about one pod, given all the pods that are on nodes when it is made.
+// Filter and Score must not be called once another Probe has been made.
 type Probe struct {
 	rules   *Rules
 	pod     *corev1.Pod
 	traits  Traits
 	state   fwk.CycleState
-	filters []fwk.FilterPlugin
+	filters []filter
 	// node is set once the probe has reserved.
 	node string
+}
+
+// filter is a plugin that has something to say about the pod, and what it has worked out so far.
+type filter struct {
+	plugin fwk.FilterPlugin
+	state  fwk.CycleState
 }
 
 // Objection is why a node will not do.
@@ -41,21 +49,29 @@ func (r *Rules) Probe(pod *corev1.Pod, traits Traits) (*Probe, error) {
 		if !traits.Has(rule.filters) {
 			continue
 		}
-		filter, status := r.preFilter(rule.plugin, p.state, pod, nodes)
+		active, status := p.begin(rule.plugin, nodes)
 		if !status.IsSuccess() {
 			return nil, errors.New(status.Message())
 		}
-		if filter != nil {
-			p.filters = append(p.filters, filter)
+		if active.plugin != nil {
+			p.filters = append(p.filters, active)
 		}
 	}
 	return p, nil
 }
 
+func (p *Probe) begin(plugin fwk.Plugin, nodes []fwk.NodeInfo) (filter, *fwk.Status) {
+	if affinity, ok := plugin.(*interpodaffinity.InterPodAffinity); ok {
+		return p.rules.preFilterAffinity(affinity, p.pod, nodes)
+	}
+	active, status := p.rules.preFilter(plugin, p.state, p.pod, nodes)
+	return filter{active, p.state}, status
+}
+
 // Filter returns the first objection to a node, or nil.
 func (p *Probe) Filter(node *Node) *Objection {
 	for _, filter := range p.filters {
-		if status := filter.Filter(p.rules.ctx, p.state, p.pod, node.info); !status.IsSuccess() {
+		if status := filter.plugin.Filter(p.rules.ctx, filter.state, p.pod, node.info); !status.IsSuccess() {
 			return &Objection{Reasons: status.Reasons(), Firm: status.Code() != fwk.Unschedulable}
 		}
 	}
@@ -95,7 +111,7 @@ func (p *Probe) Score(nodes []*Node, scores []int64) {
 func (p *Probe) Reserve(node *Node) error {
 	p.node = node.info.Node().Name
 	for _, filter := range p.filters {
-		if plugin, ok := filter.(fwk.ReservePlugin); ok {
+		if plugin, ok := filter.plugin.(fwk.ReservePlugin); ok {
 			if status := plugin.Reserve(p.rules.ctx, p.state, p.pod, p.node); !status.IsSuccess() {
 				p.Unreserve()
 				return status.AsError()
@@ -108,7 +124,7 @@ func (p *Probe) Reserve(node *Node) error {
 // Unreserve undoes Reserve. Volumes that Prepare has bound stay bound.
 func (p *Probe) Unreserve() {
 	for _, filter := range slices.Backward(p.filters) {
-		if plugin, ok := filter.(fwk.ReservePlugin); ok {
+		if plugin, ok := filter.plugin.(fwk.ReservePlugin); ok {
 			plugin.Unreserve(p.rules.ctx, p.state, p.pod, p.node)
 		}
 	}
@@ -116,8 +132,8 @@ func (p *Probe) Unreserve() {
 
 // NeedsPreparing reports whether volumes or devices must be written before the pod is bound.
 func (p *Probe) NeedsPreparing() bool {
-	return slices.ContainsFunc(p.filters, func(filter fwk.FilterPlugin) bool {
-		plugin, ok := filter.(fwk.PreBindPlugin)
+	return slices.ContainsFunc(p.filters, func(filter filter) bool {
+		plugin, ok := filter.plugin.(fwk.PreBindPlugin)
 		if !ok {
 			return false
 		}
@@ -131,7 +147,7 @@ func (p *Probe) Prepare(ctx context.Context) error {
 	assumed := *p.pod
 	assumed.Spec.NodeName = p.node
 	for _, filter := range p.filters {
-		if plugin, ok := filter.(fwk.PreBindPlugin); ok {
+		if plugin, ok := filter.plugin.(fwk.PreBindPlugin); ok {
 			if status := plugin.PreBind(ctx, p.state, &assumed, p.node); !status.IsSuccess() {
 				return status.AsError()
 			}
@@ -144,7 +160,7 @@ func (p *Probe) Prepare(ctx context.Context) error {
 // pod cannot go now, it gives the devices back. It may be called from any goroutine, once Filter no longer is.
 func (p *Probe) FreeDevices(ctx context.Context) error {
 	for _, filter := range p.filters {
-		if plugin, ok := filter.(*dynamicresources.DynamicResources); ok {
+		if plugin, ok := filter.plugin.(*dynamicresources.DynamicResources); ok {
 			if _, status := plugin.PostFilter(ctx, p.state, p.pod, nil); status.Code() == fwk.Error {
 				return status.AsError()
 			}

@@ -20,6 +20,13 @@ type repulsion struct {
 	pods     int
 }
 
+func affinityOf(pod *corev1.Pod) []corev1.PodAffinityTerm {
+	if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAffinity != nil {
+		return affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	}
+	return nil
+}
+
 func antiAffinityOf(pod *corev1.Pod) []corev1.PodAffinityTerm {
 	if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAntiAffinity != nil {
 		return affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
@@ -94,10 +101,8 @@ func Shuns(pod, other *corev1.Pod) string {
 
 // Seeks returns the topology key of the pod's first required affinity, or "".
 func Seeks(pod *corev1.Pod) string {
-	if affinity := pod.Spec.Affinity; affinity != nil && affinity.PodAffinity != nil {
-		if terms := affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution; len(terms) > 0 {
-			return terms[0].TopologyKey
-		}
+	if terms := affinityOf(pod); len(terms) > 0 {
+		return terms[0].TopologyKey
 	}
 	return ""
 }

@@ -65,7 +65,8 @@ type Rules struct {
 	// local plugins look at nothing but the pod and the Node object.
 	local []fwk.Plugin
 	// others also look at other pods, volumes or devices.
-	others []rule
+	others  []rule
+	counted *affinityCounts
 }
 
 // rule is a plugin and the pods that it has something to say about.

@@ -8,6 +8,7 @@ import (
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/util"
 )
 
 // Node is what the plugins know of one node and its pods.
@@ -43,6 +44,7 @@ func newView() *view {
 // SetNode gives the node its Node object.
 func (r *Rules) SetNode(node *Node, object *corev1.Node) {
 	node.info.SetNode(object)
+	r.counted = nil
 	if r.view.nodes[object.Name] != node {
 		r.view.nodes[object.Name], r.view.list = node, nil
 	}
@@ -51,7 +53,7 @@ func (r *Rules) SetNode(node *Node, object *corev1.Node) {
 // DeleteNode hides a node from the plugins. Its pods stay until they are removed.
 func (r *Rules) DeleteNode(name string) {
 	delete(r.view.nodes, name)
-	r.view.list = nil
+	r.view.list, r.counted = nil, nil
 }
 
 // AddPod puts a pod on a node.
@@ -62,15 +64,28 @@ func (r *Rules) AddPod(node *Node, pod *corev1.Pod) {
 		r.view.behind = append(r.view.behind, node)
 	}
 	r.view.count(pod, 1)
+	r.noteArrival(node, pod)
 }
 
 // RemovePod undoes AddPod. It must be given the same object.
 func (r *Rules) RemovePod(node *Node, pod *corev1.Pod) {
 	r.view.count(pod, -1)
+	r.counted = nil
 	if i := slices.Index(node.unseen, pod); i >= 0 {
 		node.unseen = slices.Delete(node.unseen, i, i+1)
-	} else if err := node.info.RemovePod(klog.FromContext(r.ctx), pod); err != nil {
+		return
+	}
+	if err := node.info.RemovePod(klog.FromContext(r.ctx), pod); err != nil {
 		klog.FromContext(r.ctx).Error(err, "removing a pod from the plugins' view")
+	}
+	if len(util.GetHostPorts(pod)) == 0 {
+		return
+	}
+	// Upstream keeps ports in a set, and a hold can want the same port as a pod that is still there.
+	for _, other := range node.info.Pods {
+		for _, port := range util.GetHostPorts(other.GetPod()) {
+			node.info.UsedPorts.Add(port.HostIP, string(port.Protocol), port.HostPort)
+		}
 	}
 }
 
