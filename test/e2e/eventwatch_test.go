@@ -132,6 +132,25 @@ spec:
 	await(nodeBus, "Node", events.OriginEvent, "node.not-ready")
 }
 
+// The stream drops a message ID that it has seen in the last two minutes, and a repeat comes after one.
+func TestEventwatchRepeatsLastingTroubleAsTheSameEvent(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	e.Timeout += time.Minute
+	pod, _ := eventwatchPod(e, "a")
+	subscription, err := e.NATS().SubscribeSync("basalt.v1.signal.*." + e.Namespace + ".a")
+	e.Must(err)
+	e.Warn(pod, "FailedMount", "timed out waiting for the condition")
+	for range 2 {
+		_, err := subscription.NextMsg(e.Timeout)
+		e.Must(err)
+	}
+	e.Eventually("the repeat to be stored", func() bool { return len(e.Stored()) > 1 })
+	if stored := e.Stored(); stored[0].String() != stored[1].String() {
+		t.Errorf("the repeat of\n%s\nis\n%s", stored[0], stored[1])
+	}
+}
+
 func TestEventwatchLetsNoEventSpeakForAnotherNamespace(t *testing.T) {
 	t.Parallel()
 	victim, tenant := harness.New(t), harness.New(t)
