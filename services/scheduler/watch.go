@@ -97,6 +97,8 @@ func (l *loop) feedBuiltIn(f *feeds) {
 		func(p *plan.Planner, node *corev1.Node) { p.DeleteNode(node.Name) })
 	feed(f, l.informers.Core().V1().Pods().Informer(), (*plan.Planner).SetPod,
 		func(p *plan.Planner, pod *corev1.Pod) { p.DeletePod(pod.UID) })
+	feed(f, l.informers.Core().V1().Namespaces().Informer(), (*plan.Planner).SetNamespace,
+		func(p *plan.Planner, namespace *corev1.Namespace) { p.DeleteNamespace(namespace.Name) })
 	feed(f, l.informers.Scheduling().V1().PriorityClasses().Informer(), (*plan.Planner).SetPriorityClass,
 		func(p *plan.Planner, class *schedulingv1.PriorityClass) { p.DeletePriorityClass(class.Name) })
 	if l.options.plan.Preemption {

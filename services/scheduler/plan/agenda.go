@@ -9,6 +9,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
+	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
 	"github.com/basalt-sh/basalt/services/scheduler/quota"
@@ -209,6 +211,24 @@ func (p *Planner) SetQueue(object *scheduling.Queue) {
 	}
 }
 
+// SetNamespace adds or changes a namespace, which can name the queue of its pods that have no group.
+func (p *Planner) SetNamespace(object *corev1.Namespace) {
+	if p.DeleteNamespace(object.Name); object.Annotations[vcscheduling.QueueNameAnnotationKey] != "" {
+		p.namespaceQueues[object.Name] = object.Annotations[vcscheduling.QueueNameAnnotationKey]
+	}
+}
+
+// DeleteNamespace removes a namespace.
+func (p *Planner) DeleteNamespace(name string) {
+	delete(p.namespaceQueues, name)
+}
+
+// queueOfPod returns the queue that a pod is charged to while it has no PodGroup.
+func (p *Planner) queueOfPod(object *corev1.Pod) string {
+	return cmp.Or(object.Annotations[vcscheduling.QueueNameAnnotationKey], keyOf(&object.ObjectMeta, vcbatch.QueueNameKey),
+		p.namespaceQueues[object.Namespace], quota.Default)
+}
+
 // DeleteQueue removes a queue.
 func (p *Planner) DeleteQueue(name string) {
 	delete(p.queues, name)
@@ -218,7 +238,7 @@ func (p *Planner) DeleteQueue(name string) {
 
 // applyQueueChanges gives every waiting gang in or below a queue that has changed a turn.
 func (p *Planner) applyQueueChanges() {
-	p.tree.SetCapacity(p.cluster.allocatable.Beyond(p.cluster.outside))
+	p.tree.SetCapacity(p.cluster.capacity())
 	if len(p.changes.queues) == 0 {
 		return
 	}

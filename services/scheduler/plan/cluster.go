@@ -42,6 +42,8 @@ type cluster struct {
 	allocatable resources.Vector
 	// outside is what pods in no queue take.
 	outside resources.Vector
+	// shut are the nodes that are cordoned or down.
+	shut map[*node]struct{}
 
 	byLevel    [levels]bitset
 	population [levels]int
@@ -52,7 +54,7 @@ type cluster struct {
 }
 
 func newCluster(r *rules.Rules) *cluster {
-	return &cluster{rules: r, byName: map[string]*node{}}
+	return &cluster{rules: r, byName: map[string]*node{}, shut: map[*node]struct{}{}}
 }
 
 func (c *cluster) node(name string) *node {
@@ -188,8 +190,26 @@ func (p *Planner) SetAvoided(name string, avoided bool) {
 	}
 }
 
+func isShut(object *corev1.Node) bool {
+	return object.Spec.Unschedulable || slices.ContainsFunc(object.Spec.Taints, func(taint corev1.Taint) bool {
+		return taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable
+	})
+}
+
+// capacity returns what the queues have to share: all but what other pods take and what is free on shut nodes.
+func (c *cluster) capacity() resources.Vector {
+	lost := slices.Clone(c.outside)
+	for n := range c.shut {
+		lost.Add(n.allocatable.Beyond(n.used))
+	}
+	return c.allocatable.Beyond(lost)
+}
+
 func (p *Planner) nodeEdited(n *node, isNew bool) {
 	c := p.cluster
+	if delete(c.shut, n); n.object != nil && isShut(n.object) {
+		c.shut[n] = struct{}{}
+	}
 	c.relevel(n)
 	c.edited.record(n.slot, len(c.bySlot))
 	c.loosened.record(n.slot, len(c.bySlot))

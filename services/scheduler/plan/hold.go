@@ -20,6 +20,8 @@ type hold struct {
 	charge resources.Vector
 	// pledged room is still in use by others, and passes to the gang as they end.
 	pledged bool
+	// withClaims is set if the members' volumes and devices are kept from others too.
+	withClaims bool
 	// until is when the hold runs out. It is zero if it does not.
 	until time.Time
 	// lifted is set while a trial is shown the cluster without it.
@@ -78,7 +80,11 @@ func (p *Planner) lift(holds ...*hold) {
 		}
 		h.lifted = true
 		p.tree.Refund(h.gang.lane.queue, h.account(), h.charge)
-		for _, s := range h.seats {
+		for i, s := range slices.Backward(h.seats) {
+			if s.probe != nil {
+				s.probe.Unreserve()
+				h.seats[i].probe = nil
+			}
 			p.cluster.vacate(s.node, s.request, s.object)
 			if h.pledged {
 				s.node.pledged.Sub(s.request)
@@ -100,6 +106,25 @@ func (p *Planner) restore(holds ...*hold) {
 				s.node.pledged.Add(s.request)
 			}
 		}
+		if h.withClaims {
+			p.holdClaims(h)
+		}
+	}
+}
+
+// holdClaims sets aside, in memory, the volumes and devices that the members would use on their nodes.
+func (p *Planner) holdClaims(h *hold) {
+	p.rules.EndPlan()
+	defer p.rules.EndPlan()
+	for i, s := range h.seats {
+		traits := s.member.traits & (rules.Volumes | rules.Devices)
+		if traits == 0 || s.member.state != waiting || s.node.object == nil {
+			continue
+		}
+		// What cannot be had any more is found out on the gang's next turn.
+		if probe, err := p.rules.Probe(s.member.object, traits); err == nil && probe.Filter(s.node.view) == nil && probe.Reserve(s.node.view) == nil {
+			h.seats[i].probe = probe
+		}
 	}
 }
 
@@ -112,6 +137,7 @@ func (p *Planner) drop(field **hold) {
 	*field = nil
 	for _, s := range h.seats {
 		p.changes.free(s.node)
+		p.changes.storage = p.changes.storage || h.withClaims && s.member.traits.Has(rules.Volumes|rules.Devices)
 	}
 	p.changes.quota = true
 	p.discard(h)

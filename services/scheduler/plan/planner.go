@@ -58,13 +58,14 @@ type Planner struct {
 	shapes  *shapes
 	tree    *quota.Tree
 
-	pods    map[types.UID]*pod
-	gangs   map[gangKey]*gang
-	jobs    map[types.UID]*jobEntry
-	lanes   map[string]*lane
-	queues  map[string]*scheduling.Queue
-	classes map[string]*schedulingv1.PriorityClass
-	budgets map[string]map[string]*policyv1.PodDisruptionBudget
+	pods            map[types.UID]*pod
+	gangs           map[gangKey]*gang
+	jobs            map[types.UID]*jobEntry
+	lanes           map[string]*lane
+	queues          map[string]*scheduling.Queue
+	namespaceQueues map[string]string
+	classes         map[string]*schedulingv1.PriorityClass
+	budgets         map[string]map[string]*policyv1.PodDisruptionBudget
 
 	dirty   []*gang
 	busy    []*lane
@@ -93,7 +94,7 @@ func New(config Config, r *rules.Rules) *Planner {
 		config: config, rules: r, names: names,
 		cluster: cluster, shapes: newShapes(cluster), tree: quota.NewTree(names),
 		pods: map[types.UID]*pod{}, gangs: map[gangKey]*gang{}, jobs: map[types.UID]*jobEntry{},
-		lanes: map[string]*lane{}, queues: map[string]*scheduling.Queue{},
+		lanes: map[string]*lane{}, queues: map[string]*scheduling.Queue{}, namespaceQueues: map[string]string{},
 		classes: map[string]*schedulingv1.PriorityClass{}, budgets: map[string]map[string]*policyv1.PodDisruptionBudget{},
 		timers: gangHeap{timed: true}, cohorts: map[string]*cohort{}, sleepers: map[waker]map[*cohort]struct{}{},
 		backlog: backlog{kinds: map[string]int{}},

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -222,7 +221,7 @@ func (p *Planner) enrol(m *pod) {
 	if key.name == "" && !m.ours {
 		return
 	}
-	g := p.gang(key, cmp.Or(m.object.Annotations[vcscheduling.QueueNameAnnotationKey], keyOf(&m.object.ObjectMeta, vcbatch.QueueNameKey)))
+	g := p.gang(key, p.queueOfPod(m.object))
 	m.gang, m.position = g, len(g.pods)
 	g.pods = append(g.pods, m)
 	g.lastArrival, g.lapsed = p.now, false

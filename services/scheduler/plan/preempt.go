@@ -115,7 +115,7 @@ func (x *preemption) add(d *demand) bool {
 		}
 	}
 	if x.hold == nil {
-		x.hold = x.newHold(x.gang, nil, true)
+		x.hold = x.newPreemptionHold(x.gang, nil)
 	}
 	x.extend(x.hold, seats, nil)
 	return true
@@ -160,6 +160,14 @@ func (x *preemption) end() *wait {
 	}
 }
 
+// newPreemptionHold holds volumes and devices as well as room: if another gang took those, the victims would have gone for nothing.
+func (p *Planner) newPreemptionHold(g *gang, seats []seat) *hold {
+	h := p.newHold(g, nil, true)
+	h.withClaims = true
+	p.extend(h, seats, nil)
+	return h
+}
+
 func (h *hold) sameSeats(other *hold) bool {
 	return other != nil && slices.EqualFunc(h.seats, other.seats, func(a, b heldSeat) bool { return a.node == b.node && a.member == b.member })
 }
@@ -191,6 +199,6 @@ func (p *Planner) recallPreemption(g *gang) {
 		}
 	}
 	if len(seats) > 0 {
-		g.preemption = p.newHold(g, seats, true)
+		g.preemption = p.newPreemptionHold(g, seats)
 	}
 }

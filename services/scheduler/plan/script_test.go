@@ -117,8 +117,11 @@ func (w *world) do(text string) {
 		"refuse":  func() { w.gangs[l.words[1]].refused = cmp.Or(l.get("pod"), l.words[1]) },
 		"accept":  func() { w.gangs[l.words[1]].refused = "" },
 		"resume":  func() { w.gangs[l.words[1]].stalled = false },
-		"block":   func() { w.block(w.gangs[l.words[1]]) },
-		"mark":    func() { w.settle(); w.writes, w.evictions = 0, 0 },
+		"namespace": func() {
+			w.planner.SetNamespace(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace, Annotations: map[string]string{vcscheduling.QueueNameAnnotationKey: l.get("queue")}}})
+		},
+		"block": func() { w.block(w.gangs[l.words[1]]) },
+		"mark":  func() { w.settle(); w.writes, w.evictions = 0, 0 },
 	}
 	command := commands[l.words[0]]
 	if command == nil {

@@ -31,6 +31,9 @@ func (p *Planner) survey(g *gang) {
 		p.retire(g)
 		return
 	}
+	if g.lone() && len(g.pods) > 0 {
+		p.moveGang(g, p.queueOfPod(g.pods[0].object))
+	}
 	p.linkJob(g)
 	g.census = p.count(g)
 	c := &g.census

@@ -9,6 +9,9 @@ import (
 	"github.com/basalt-sh/basalt/services/scheduler/resources"
 )
 
+// plenty is more than any cluster has, and can be added to itself.
+const plenty = math.MaxInt64 / 2
+
 // claimant is one party to the division of one resource.
 type claimant struct {
 	weight int64
@@ -17,31 +20,42 @@ type claimant struct {
 	got                       int64
 }
 
-// divide hands the queue's share down the tree, one resource at a time.
+// divide hands the queue's share and measure down the tree, one resource at a time.
 func (q *Queue) divide() {
 	if len(q.children) == 0 {
 		return
 	}
 	for _, child := range q.children {
-		child.share = make(resources.Vector, len(q.share))
+		child.share, child.measure = make(resources.Vector, len(q.share)), make(resources.Vector, len(q.share))
 	}
-	claimants := make([]claimant, len(q.children)+1)
-	for id, amount := range q.share {
+	for id := range q.share {
+		claimants := make([]claimant, len(q.children)+1)
 		for i, child := range q.children {
 			claimants[i] = child.claim(id)
 		}
 		// Gangs in a queue that has children compete with them as one more child.
 		claimants[len(q.children)] = claimant{weight: weightUnit, most: demandOf(&q.own, id)}
-		amount = fill(claimants, amount, func(c *claimant) (int64, int64) { return c.guarantee, c.guarantee })
-		amount = fill(claimants, amount, func(c *claimant) (int64, int64) { return c.deserved, c.deserved })
-		byWeight(claimants, amount)
+		insatiable := slices.Clone(claimants)
 		for i, child := range q.children {
-			child.share[id] = claimants[i].got
+			if _, stated := child.spec.deserved[id]; !stated && claimants[i].most > 0 {
+				insatiable[i].most = cmp.Or(child.spec.capability[id], plenty)
+			}
+		}
+		allot(claimants, q.share[id])
+		allot(insatiable, q.measure[id])
+		for i, child := range q.children {
+			child.share[id], child.measure[id] = claimants[i].got, max(insatiable[i].got, min(child.spec.deserved[id], resources.Most))
 		}
 	}
 	for _, child := range q.children {
 		child.divide()
 	}
+}
+
+func allot(claimants []claimant, amount int64) {
+	amount = fill(claimants, amount, func(c *claimant) (int64, int64) { return c.guarantee, c.guarantee })
+	amount = fill(claimants, amount, func(c *claimant) (int64, int64) { return c.deserved, c.deserved })
+	byWeight(claimants, amount)
 }
 
 func (q *Queue) claim(id resources.ID) claimant {
@@ -64,7 +78,6 @@ func (q *Queue) guarantee(id resources.ID) int64 {
 
 // demand is what the queue could use, given the capabilities in and below it.
 func (q *Queue) demand(id resources.ID) int64 {
-	const plenty = math.MaxInt64 / 2
 	demand := min(demandOf(&q.own, id), plenty)
 	for _, child := range q.children {
 		demand = min(demand+max(child.demand(id), child.spec.guarantee.At(id)), plenty)
@@ -141,13 +154,13 @@ func proportion(amount, part, whole int64) int64 {
 	return int64(quotient)
 }
 
-// load is the largest part of its share that the queue uses of any resource.
+// load is the largest part of its measure that the queue uses of any resource.
 // The count of pods is left out: it limits nodes, but nobody deserves it.
 func (q *Queue) load() float64 {
 	load := 0.0
 	for id, used := range q.total[Used] {
 		if id != resources.Pods && used > 0 {
-			load = max(load, float64(used)/max(float64(q.share.At(id)), 1e-3))
+			load = max(load, float64(used)/max(float64(q.measure.At(id)), 1e-3))
 		}
 	}
 	return load

@@ -51,7 +51,9 @@ type Queue struct {
 	children []*Queue
 	// own is what is charged to the queue itself; total includes its descendants.
 	own, total [accounts]resources.Vector
-	share      resources.Vector
+	// share is what the queue is entitled to. Its measure, which orders turns, is what that would be if those that
+	// share by weight wanted without end: weights then hold even where only a few of the nodes are fought over.
+	share, measure resources.Vector
 }
 
 type spec struct {
@@ -173,7 +175,7 @@ func (t *Tree) Settle() {
 		t.link()
 	}
 	if t.unlinked || t.undivided {
-		t.root.share = slices.Clone(t.capacity)
+		t.root.share, t.root.measure = t.capacity, t.capacity
 		t.root.divide()
 	}
 	t.unlinked, t.undivided = false, false
