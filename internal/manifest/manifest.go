@@ -37,7 +37,7 @@ type Error struct {
 	Problem string
 }
 
-func (e *Error) Error() string { return e.Position.String() + ": " + e.Problem }
+func (e *Error) Error() string { return e.String() + ": " + e.Problem }
 
 // Document is one object. The items of a List are documents of their own.
 type Document struct {
