@@ -183,7 +183,7 @@ func (p *pods) markUnready(ctx context.Context, pod *corev1.Pod) error {
 }
 
 func (p *pods) finishDeletion(ctx context.Context, pod *corev1.Pod) error {
-	if pod.DeletionTimestamp == nil || ptr.Deref(pod.DeletionGracePeriodSeconds, 0) == 0 {
+	if pod.DeletionTimestamp == nil || ptr.Deref(pod.DeletionGracePeriodSeconds, 0) == 0 && len(pod.Finalizers) > 0 {
 		return nil
 	}
 	return p.client.CoreV1().Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{
