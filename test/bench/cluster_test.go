@@ -1,0 +1,207 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/prometheus/common/expfmt"
+	"github.com/prometheus/common/model"
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
+
+	"github.com/basalt-sh/basalt/internal/sandbox/layout"
+	"github.com/basalt-sh/basalt/test/harness"
+)
+
+const (
+	clients  = 64
+	nodeSize = "cpu=32,memory=256Gi,pods=110"
+)
+
+// cluster is a sandbox whose nodes have no kubelet.
+type cluster struct {
+	*harness.Env
+	// fast speaks protobuf, so that the bench's own clients take as little of the machine as they can.
+	fast  kubernetes.Interface
+	nodes int
+}
+
+// newCluster starts etcd, the API server, NATS and the given services (nil for all four), and stops the rest.
+func newCluster(b *testing.B, nodes int, services []string) *cluster {
+	b.Helper()
+	sandbox, err := harness.Launch(harness.Options{Services: services, Args: []string{"--audit=false"}, Env: []string{"BASALT_PROFILING=true"}})
+	if err != nil {
+		b.Fatal(err)
+	}
+	// The whole sandbox goes at the end, so nothing in it needs cleaning up.
+	c := &cluster{Env: &harness.Env{Sandbox: sandbox, T: b, Ctx: context.Background(), Namespace: "default", Timeout: 20 * time.Minute, Unpinned: true}, nodes: nodes}
+	b.Cleanup(func() {
+		c.Must(sandbox.Stop())
+		c.Must(os.RemoveAll(string(sandbox.Dir)))
+	})
+	config := rest.CopyConfig(sandbox.Config)
+	config.ContentType = runtime.ContentTypeProtobuf
+	c.fast = kubernetes.NewForConfigOrDie(config)
+	c.Await(&corev1.ServiceAccount{ObjectMeta: c.Meta("default")}, "to exist", func() bool { return true })
+	c.stop(layout.ControllerManager, layout.Simulator, layout.KubeScheduler)
+	c.each(nodes, c.createNode)
+	return c
+}
+
+func (c *cluster) stop(processes ...string) {
+	for _, name := range processes {
+		c.Must(layout.WriteFile(c.Dir.HoldFile(name), nil))
+		process, err := os.FindProcess(c.Process(name).PID())
+		c.Must(err)
+		c.Must(process.Signal(os.Interrupt))
+		c.Eventually(name+" to stop", func() bool { _, err := c.Dir.PID(name); return err != nil })
+	}
+}
+
+// each calls do for every number below count, from 64 clients.
+func (c *cluster) each(count int, do func(int) error) {
+	c.T.Helper()
+	var group errgroup.Group
+	group.SetLimit(clients)
+	for i := range count {
+		group.Go(func() error { return do(i) })
+	}
+	c.Must(group.Wait())
+}
+
+func nodeName(i int) string { return "node-" + strconv.Itoa(i) }
+
+func (c *cluster) createNode(i int) error {
+	room := harness.Resources(nodeSize)
+	node, err := c.fast.CoreV1().Nodes().Create(c.Ctx, &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: nodeName(i), Labels: map[string]string{corev1.LabelHostname: nodeName(i), corev1.LabelTopologyZone: fmt.Sprint("zone-", i%10)}},
+		Status:     corev1.NodeStatus{Capacity: room, Allocatable: room, Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+	}, metav1.CreateOptions{})
+	if err != nil {
+		return err
+	}
+	// Admission taints a new node, and the controller that would lift that is stopped.
+	node.Spec.Taints = nil
+	_, err = c.fast.CoreV1().Nodes().Update(c.Ctx, node, metav1.UpdateOptions{})
+	return err
+}
+
+func (c *cluster) pod(name, scheduler string) *corev1.Pod {
+	one := harness.Resources("cpu=1")
+	return &corev1.Pod{ObjectMeta: c.Meta(name), Spec: corev1.PodSpec{
+		SchedulerName: scheduler, RestartPolicy: corev1.RestartPolicyOnFailure,
+		Containers: []corev1.Container{{Name: "main", Image: harness.Image, Resources: corev1.ResourceRequirements{Requests: one, Limits: one}}},
+	}}
+}
+
+func (c *cluster) createPod(pod *corev1.Pod) error {
+	_, err := c.fast.CoreV1().Pods(c.Namespace).Create(c.Ctx, pod, metav1.CreateOptions{})
+	return err
+}
+
+func (c *cluster) bindBlindly(pod string, i int) error {
+	binding := &corev1.Binding{ObjectMeta: c.Meta(pod), Target: corev1.ObjectReference{Kind: "Node", Name: nodeName(i % c.nodes)}}
+	return c.fast.CoreV1().Pods(c.Namespace).Bind(c.Ctx, binding, metav1.CreateOptions{})
+}
+
+// arrivals are the times at which a watch or a subscription saw things.
+type arrivals struct {
+	mutex sync.Mutex
+	times []time.Time
+}
+
+func (a *arrivals) add() {
+	a.mutex.Lock()
+	defer a.mutex.Unlock()
+	a.times = append(a.times, time.Now())
+}
+
+// await waits for the count-th arrival, and returns the times of the first and of that one.
+func (c *cluster) await(a *arrivals, count int) (first, last time.Time) {
+	c.T.Helper()
+	c.Eventually(fmt.Sprint(count, " arrivals"), func() bool {
+		a.mutex.Lock()
+		defer a.mutex.Unlock()
+		if len(a.times) >= count {
+			first, last = a.times[0], a.times[count-1]
+		}
+		return !last.IsZero()
+	})
+	return first, last
+}
+
+// watchBinds sees each pod that is bound from now on. Every contender is timed through it.
+func (c *cluster) watchBinds() *arrivals {
+	pods, bound := c.fast.CoreV1().Pods(c.Namespace), &arrivals{}
+	list, err := pods.List(c.Ctx, metav1.ListOptions{Limit: 1})
+	c.Must(err)
+	watcher, err := watchtools.NewRetryWatcherWithContext(c.Ctx, list.ResourceVersion, &cache.ListWatch{
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.FieldSelector = "spec.nodeName!="
+			return pods.Watch(ctx, options)
+		},
+	})
+	c.Must(err)
+	c.T.Cleanup(watcher.Stop)
+	go func() {
+		for change := range watcher.ResultChan() {
+			if change.Type == watch.Added {
+				bound.add()
+			}
+		}
+	}()
+	return bound
+}
+
+// writes returns the API server's count of writes by resource, without lease renewals and access reviews.
+func (c *cluster) writes() map[string]float64 {
+	text, err := c.fast.Discovery().RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").DoRaw(c.Ctx)
+	c.Must(err)
+	parser := expfmt.NewTextParser(model.UTF8Validation)
+	families, err := parser.TextToMetricFamilies(strings.NewReader(string(text)))
+	c.Must(err)
+	counts := map[string]float64{}
+	for _, series := range families["apiserver_request_total"].GetMetric() {
+		label := map[string]string{}
+		for _, pair := range series.GetLabel() {
+			label[pair.GetName()] = pair.GetValue()
+		}
+		if slices.Contains([]string{"POST", "PUT", "PATCH", "APPLY", "DELETE"}, label["verb"]) && label["resource"] != "leases" && label["group"] != "authorization.k8s.io" {
+			counts[label["resource"]] += series.GetCounter().GetValue()
+		}
+	}
+	return counts
+}
+
+// writesSince waits until the writes that trail behind the binds have stopped, and returns those made since before.
+func (c *cluster) writesSince(before map[string]float64) (byResource map[string]float64, total float64) {
+	for previous := -1.0; total != previous; time.Sleep(3 * time.Second) {
+		previous, total, byResource = total, 0, c.writes()
+		for resource := range byResource {
+			byResource[resource] -= before[resource]
+			total += byResource[resource]
+		}
+	}
+	return byResource, total
+}
+
+func perSecond(count int, from, to time.Time) float64 { return float64(count) / to.Sub(from).Seconds() }
+
+func percentile(samples []time.Duration, share float64) float64 {
+	slices.Sort(samples)
+	return samples[int(share*float64(len(samples)-1))].Seconds() * 1000
+}

@@ -1,0 +1,75 @@
+package bench
+
+import (
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	benchEvents  = 10_000
+	troubledPods = 1000
+)
+
+// postEvents makes pods, and then Warning Events about them as fast as the API server takes them. It returns when it began.
+func (c *cluster) postEvents(sending func(pod string)) time.Time {
+	pods := make([]*corev1.Pod, troubledPods)
+	c.each(len(pods), func(i int) (err error) {
+		pods[i], err = c.fast.CoreV1().Pods(c.Namespace).Create(c.Ctx, c.pod(podName(i), "nobody"), metav1.CreateOptions{})
+		return err
+	})
+	start := time.Now()
+	c.each(benchEvents, func(i int) error {
+		pod := pods[i%len(pods)]
+		sending(pod.Name)
+		_, err := c.fast.CoreV1().Events(c.Namespace).Create(c.Ctx, &corev1.Event{
+			ObjectMeta:     c.Meta(fmt.Sprint("event-", i)),
+			InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+			Type:           corev1.EventTypeWarning, Reason: "FailedMount", Count: 1, LastTimestamp: metav1.Now(),
+			Message: fmt.Sprintf(`MountVolume.SetUp failed for volume "v%d" : secret "s%d" not found`, i, i),
+		}, metav1.CreateOptions{})
+		return err
+	})
+	return start
+}
+
+func (r *report) signals(b *testing.B) {
+	limit := measure(b, "limit", func(b *testing.B) float64 {
+		start := newCluster(b, 0, []string{}).postEvents(func(string) {})
+		return perSecond(benchEvents, start, time.Now())
+	})
+	basalt := measure(b, "basalt", func(b *testing.B) float64 {
+		c := newCluster(b, 0, []string{"eventwatch"})
+		var (
+			mutex sync.Mutex
+			sent  = map[string][]time.Time{}
+			lags  []time.Duration
+			heard arrivals
+		)
+		_, err := c.NATS().Subscribe("basalt.v1.signal.recoverable.>", func(message *nats.Msg) {
+			mutex.Lock()
+			defer mutex.Unlock()
+			if pod := message.Subject[strings.LastIndexByte(message.Subject, '.')+1:]; len(sent[pod]) > 0 {
+				lags, sent[pod] = append(lags, time.Since(sent[pod][0])), sent[pod][1:]
+				heard.add()
+			}
+		})
+		c.Must(err)
+		defer c.accountCPU()()
+		start := c.postEvents(func(pod string) {
+			mutex.Lock()
+			defer mutex.Unlock()
+			sent[pod] = append(sent[pod], time.Now())
+		})
+		_, last := c.await(&heard, benchEvents)
+		r.note("Lag from posting an Event to hearing its signal, at that rate: median %.0f ms, 99th percentile %.0f ms.", percentile(lags, 0.5), percentile(lags, 0.99))
+		return perSecond(benchEvents, start, last)
+	})
+	r.add(row{work: "10,000 Events to signals on the bus", unit: "Events/s", basalt: basalt, limit: limit, goal: atLeast(0.8, limit, "the limit")})
+}
