@@ -354,6 +354,8 @@ func (w *world) evict(eviction plan.Eviction) {
 	for _, victim := range eviction.Pods {
 		if pod := w.pods[victim.Name]; pod != nil && pod.UID == victim.UID && !eviction.Abandoned {
 			w.evictions++
+			// A preemptor can itself be preempted, by a gang that came while its victims were ending.
+			delete(w.owed, gangName(pod))
 			w.editPod(pod.Name, func(pod *corev1.Pod) { pod.DeletionTimestamp = new(metav1.NewTime(w.now.Add(w.grace))) })
 		}
 	}
