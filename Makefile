@@ -1,5 +1,7 @@
 # Every target compiles with the same flags: changing one recompiles Kubernetes.
 export CGO_ENABLED := 0
+# go.work is for editors. Builds use go.mod alone, as `go install` does.
+export GOWORK := off
 GO_BUILD := go build -ldflags='-s -w'
 # `make lint` runs go vet; running it here too would analyse Kubernetes twice.
 GO_TEST := go test -vet=off
