@@ -121,7 +121,7 @@ func (w *world) observeGang(name string) map[string]string {
 	counts := map[string]int{"pods": 0, "bound": 0, "unschedulable": 0}
 	var nodes, told, reasons []string
 	for _, pod := range sorted(w.pods) {
-		if gangName(pod) != name && !(many && strings.HasPrefix(gangName(pod), prefix)) {
+		if gangName(pod) != name && (!many || !strings.HasPrefix(gangName(pod), prefix)) {
 			continue
 		}
 		counts["pods"]++
