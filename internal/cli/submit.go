@@ -79,6 +79,7 @@ func (a *app) readObjects(files fileFlags) ([]lint.Object, error) {
 		return nil, usagef("name the manifests with -f FILE, or -f - for standard input")
 	}
 	objects, problems := lint.Read(manifest.ReadPaths(files.paths, files.recursive, a.input))
+	problems = append(problems, lint.MisspeltKinds(objects)...)
 	for _, problem := range problems {
 		a.report(errors.New(problem.String()))
 	}

@@ -95,6 +95,12 @@ func (o Object) Checked() bool {
 	return strings.Contains(group, "volcano") || group == "basalt.sh" || misspelt && validation.IsKind(o.GetKind()) || hasTasks && o.GetKind() == "Job"
 }
 
+// MisspeltKinds returns the errors for kinds that are nearly one of Basalt's. A cluster would only say that it lacks the CRD.
+func MisspeltKinds(objects []Object) []Problem {
+	strangers := slices.DeleteFunc(slices.Clone(objects), func(o Object) bool { return validation.IsKind(o.GetKind()) })
+	return slices.DeleteFunc(Check(strangers...), func(p Problem) bool { return !strings.Contains(p.Message, "did you mean") })
+}
+
 // Check judges the objects alone and among each other, and returns the problems of each in order of line.
 func Check(objects ...Object) []Problem {
 	objects = slices.DeleteFunc(slices.Clone(objects), func(o Object) bool { return !o.Checked() })
