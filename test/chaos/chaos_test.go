@@ -2,7 +2,8 @@
 //
 //	CHAOS_SEED=1 CHAOS_JOBS=60 CHAOS_FAULTS=15 go test ./test/chaos
 //
-// The seed fixes the workloads and the order of the faults. What they meet depends on timing too.
+// CHAOS_MINUTES ends the faults and the submissions early. The seed fixes the workloads and the order of the faults.
+// What they meet depends on timing too.
 package chaos
 
 import (
@@ -49,7 +50,7 @@ func TestGuaranteesHoldUnderFaults(t *testing.T) {
 	r.fillCluster("before")
 	goroutines := r.goroutines()
 
-	began := time.Now()
+	began, budget := time.Now(), time.Duration(setting(t, "CHAOS_MINUTES", 24*60))*time.Minute
 	workloads, faults := r.mix(jobs, random), r.schedule(faultCount, random)
 	faulting := &injector{round: r, targets: map[string]*sync.Mutex{}}
 	defer faulting.running.Wait()
@@ -57,7 +58,7 @@ func TestGuaranteesHoldUnderFaults(t *testing.T) {
 		r.submit(workloads[i*len(workloads)/len(faults) : (i+1)*len(workloads)/len(faults)]...)
 		time.Sleep(faultInterval)
 		faulting.start(f, random.Uint64())
-		if r.retry(r.catchUp) != nil {
+		if r.retry(r.catchUp) != nil || time.Since(began) > budget {
 			break
 		}
 	}
@@ -124,10 +125,13 @@ func (r *round) checkGoroutines(before map[string]float64) {
 }
 
 func (r *round) summarize(history checker.History, took time.Duration) {
-	disrupted, kinds := map[string]bool{}, map[string]int{}
+	disrupted, preempted, kinds := map[string]bool{}, map[string]bool{}, map[string]int{}
 	for _, change := range history.Changes {
 		if change.Pod.Disrupted && change.Phase == "Running" {
 			disrupted[change.UID] = true
+		}
+		if change.Pod.Disrupted && change.Pod.Preempted {
+			preempted[change.UID] = true
 		}
 	}
 	var events int64
@@ -139,8 +143,8 @@ func (r *round) summarize(history checker.History, took time.Duration) {
 	for _, injection := range r.injected {
 		kinds[injection.name]++
 	}
-	r.T.Logf("%d jobs, %d flows, %d pods (%d ended while running) and %d faults in %s", len(history.Latest(checker.KindJob)),
-		len(history.Latest(checker.KindFlow)), len(history.Latest(checker.KindPod)), len(disrupted), len(r.injected), took.Round(time.Second))
+	r.T.Logf("%d jobs, %d flows, %d pods (%d stopped while running, %d preempted) and %d faults in %s", len(history.Latest(checker.KindJob)),
+		len(history.Latest(checker.KindFlow)), len(history.Latest(checker.KindPod)), len(disrupted), len(preempted), len(r.injected), took.Round(time.Second))
 	r.T.Logf("%d requests spoiled, %d guaranteed events (%d found in wiped stores), %d changes recorded with %d gaps",
 		r.proxy.spoiled.Load(), events, len(r.wiped), len(history.Changes), len(history.Gaps))
 	for _, name := range slices.Sorted(maps.Keys(kinds)) {

@@ -1,6 +1,7 @@
 package chaos
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -197,41 +198,54 @@ func (r *round) wipeNATS(*rand.Rand) (func() error, error) {
 }
 
 func (r *round) killAPIServer(*rand.Rand) (func() error, error) {
-	return func() error { return r.retry(r.apiAnswers) }, r.end(layout.APIServer, syscall.SIGKILL)
+	killed := time.Now()
+	return func() error {
+		if err := r.retry(r.apiAnswers); err != nil {
+			return err
+		}
+		return r.ExcuseDenials(killed, time.Now())
+	}, r.end(layout.APIServer, syscall.SIGKILL)
+}
+
+// pick returns some of the pods that have lately entered a phase. It waits a while for there to be any.
+func (r *round) pick(phase corev1.PodPhase, count int, random *rand.Rand) (pods []checker.Change) {
+	const latest = 12
+	// If there are none, the fault falls on an idle cluster.
+	_ = r.retryFor(pastLease, func() error {
+		if pods = r.recorder.Live(checker.KindPod, func(pod checker.Change) bool { return pod.Phase == string(phase) }); len(pods) == 0 {
+			return errors.New("there are none")
+		}
+		return nil
+	})
+	slices.SortFunc(pods, func(a, b checker.Change) int { return cmp.Compare(b.Version, a.Version) })
+	pods = pods[:min(len(pods), latest)]
+	random.Shuffle(len(pods), func(i, j int) { pods[i], pods[j] = pods[j], pods[i] })
+	return pods[:min(len(pods), count)]
 }
 
 // deletePods deletes a few running, finished and pending pods, as a user would.
 func (r *round) deletePods(random *rand.Rand) (func() error, error) {
-	return nil, r.retry(func() error {
-		var victims []corev1.Pod
-		for selector, count := range map[string]int{"status.phase=Running": 3, "status.phase=Succeeded": 2, "status.phase=Pending": 1} {
-			pods, err := r.Clientset.CoreV1().Pods(r.Namespace).List(r.Ctx, metav1.ListOptions{FieldSelector: selector})
-			if err != nil {
-				return err
-			}
-			// The newest finished pods are those whose Jobs may still be running.
-			slices.SortFunc(pods.Items, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
-			for range min(count, len(pods.Items)) {
-				victims = append(victims, pods.Items[random.IntN(min(len(pods.Items), 12))])
+	for _, phase := range []corev1.PodPhase{corev1.PodRunning, corev1.PodSucceeded, corev1.PodPending} {
+		for _, pod := range r.pick(phase, 3, random) {
+			if err := r.remove(&corev1.Pod{ObjectMeta: r.Meta(pod.Name)}); err != nil {
+				return nil, err
 			}
 		}
-		if len(victims) == 0 {
-			return errors.New("there are no pods")
-		}
-		for i := range victims {
-			if err := r.Client.Delete(r.Ctx, &victims[i]); client.IgnoreNotFound(err) != nil {
-				return err
-			}
-		}
-		return nil
-	})
+	}
+	return nil, nil
 }
 
-// replaceNode deletes a node, pods and all, and brings one of another name.
+// replaceNode deletes a node, a busy one if there is one, and brings one of another name.
 func (r *round) replaceNode(random *rand.Rand) (func() error, error) {
 	i := random.IntN(len(r.nodes))
+	for _, pod := range r.pick(corev1.PodRunning, 1, random) {
+		i = max(0, slices.IndexFunc(r.nodes, func(node *corev1.Node) bool { return node.Name == pod.Pod.Node }))
+	}
 	gone := r.nodes[i]
 	r.nodes[i] = newNode(gone.Name + "x")
-	err := r.retry(func() error { return client.IgnoreNotFound(r.Client.Delete(r.Ctx, gone)) })
-	return func() error { return r.create(r.nodes[i]) }, err
+	return func() error { return r.create(r.nodes[i]) }, r.remove(gone)
+}
+
+func (r *round) remove(object client.Object) error {
+	return r.retry(func() error { return client.IgnoreNotFound(r.Client.Delete(r.Ctx, object)) })
 }

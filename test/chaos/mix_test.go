@@ -115,7 +115,7 @@ func (r *round) deck(suffix string, random *rand.Rand) []workload {
 	static := succeeds(gang("static-volume", 1).Edit(withVolume(staticClass)))
 	static.objects = append([]client.Object{staticVolume("volume" + suffix)}, static.objects...)
 	return []workload{
-		succeeds(gang("gang", 5)),
+		succeeds(gang("gang", 5).RunFor("10s")),
 		succeeds(gang("restarting", 2).Policies(restartOn(vcbus.PodEvictedEvent))),
 		succeeds(gang("uneven", 1).RunFor("6s").Task("quick", 2).RunFor("0s").RestartPolicy(corev1.RestartPolicyNever).MinAvailable(1)),
 		succeeds(gang("capped", 2).Queue(cappedQueue)),

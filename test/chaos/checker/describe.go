@@ -54,6 +54,7 @@ func describePod(pod *corev1.Pod) Pod {
 		Run: pod.Annotations["volcano.sh/job-version"], Node: pod.Spec.NodeName, Queue: pod.Labels["volcano.sh/queue-name"],
 		// A kubelet gives a reason when it refuses or evicts a pod.
 		Disrupted: pod.DeletionTimestamp != nil || pod.Status.Reason != "", Finalizers: len(pod.Finalizers),
+		Preempted: pod.Annotations["basalt.sh/evicted-for"] == "preemption",
 	}
 	if owner := metav1.GetControllerOf(pod); owner != nil {
 		described.Job = string(owner.UID)

@@ -51,7 +51,9 @@ type Pod struct {
 	// BoundAt is in whole seconds, and so never later than the binding.
 	BoundAt time.Time
 	// Disrupted is set if it is being deleted or evicted, or its node refused it.
-	Disrupted  bool
+	Disrupted bool
+	// Preempted is set if the scheduler has chosen it as a victim.
+	Preempted  bool
 	Finalizers int
 }
 

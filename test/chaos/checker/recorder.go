@@ -162,16 +162,21 @@ func (r *Recorder) add(change Change) {
 	}
 }
 
-// Count returns how many objects of a kind exist now and match.
-func (r *Recorder) Count(kind string, match func(Change) bool) (count int) {
+// Live returns the objects of a kind that exist now and match.
+func (r *Recorder) Live(kind string, match func(Change) bool) (matches []Change) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	for _, change := range r.live[kind] {
 		if match(change) {
-			count++
+			matches = append(matches, change)
 		}
 	}
-	return count
+	return matches
+}
+
+// Count returns how many objects Live would return.
+func (r *Recorder) Count(kind string, match func(Change) bool) int {
+	return len(r.Live(kind, match))
 }
 
 // History returns the record so far, without the events.
