@@ -44,7 +44,8 @@ func sabotage(w http.ResponseWriter, request *http.Request, next http.Handler) {
 	case strings.HasSuffix(path, "/jobs/forgetful/status"):
 		rewrite(successes, "")
 	case strings.Contains(path, "/podgroups/littering-") && request.Method == http.MethodDelete:
-		request.Method, request.Body, request.ContentLength = http.MethodGet, nil, 0
+		http.NotFound(w, request)
+		return
 	}
 	next.ServeHTTP(w, request)
 }
@@ -68,12 +69,14 @@ func TestCheckerCatchesABrokenProduct(t *testing.T) {
 	finished := &corev1.Pod{ObjectMeta: r.Meta("forgetful-quick-0")}
 	r.Await(finished, "to succeed", func() bool { return finished.Status.Phase == corev1.PodSucceeded })
 	r.Delete(finished)
+	// The controller keeps a pod whose outcome it could not record. Without the pod, it has no trace of it.
+	r.Patch(finished, `{"metadata":{"finalizers":null}}`)
 
 	streams, err := jetstream.New(r.NATS())
 	r.Must(err)
 	stream, err := streams.Stream(r.Ctx, "BASALT_EVENTS")
 	r.Must(err)
-	r.Must(r.retry(func() error {
+	r.Must(r.retryFor(r.Timeout, func() error {
 		r.Must(stream.Purge(r.Ctx, jetstream.WithPurgeSubject("basalt.v1.job.created.*.greedy")))
 		_, violations := r.judge(pollInterval)
 		var missed []error
