@@ -271,6 +271,8 @@ func (p *Planner) Bound(ticket Ticket, outcomes []error) {
 		}
 	}
 	unbound := p.finish(pl, whole)
+	// A gang is no prey while it is being placed.
+	p.changes.shares = true
 	for _, m := range gone {
 		m.state = absent
 	}

@@ -17,6 +17,8 @@ const (
 	surplusPerTurn = 256
 	// recordedSeats keeps the record of a preemption well within the size allowed for annotations.
 	recordedSeats = 1000
+	// Each refusal of a pod's bind or volumes keeps it from causing evictions for this much longer, up to the longest.
+	refusedRest, longestRefusedRest = 5 * time.Minute, time.Hour
 )
 
 // preemption is the work of one turn. Pods that are leaving count as gone, so a
@@ -99,6 +101,9 @@ func (x *preemption) hide(m *pod) {
 
 // add finds room for a demand, on top of what the turn has found so far.
 func (x *preemption) add(d *demand) bool {
+	if slices.ContainsFunc(d.members, x.distrusts) {
+		return false
+	}
 	policy := x.newEvictable(x.gang, d.need)
 	for _, m := range x.victims {
 		policy.count(m, 1)
@@ -119,6 +124,12 @@ func (x *preemption) add(d *demand) bool {
 	}
 	x.extend(x.hold, seats, nil)
 	return true
+}
+
+// distrusts reports whether a member failed to take its node too recently for others to be evicted for it.
+func (x *preemption) distrusts(m *pod) bool {
+	r := m.refusal
+	return r != nil && x.sleepUntil(x.gang, r.until.Add(min(time.Duration(r.times)*refusedRest, longestRefusedRest)))
 }
 
 // end puts the cluster back, and evicts the victims.

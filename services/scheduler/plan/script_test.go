@@ -115,6 +115,8 @@ func (w *world) do(text string) {
 		"avoid":   func() { w.planner.SetAvoided(l.words[1], true) },
 		"restore": func() { w.planner.SetAvoided(l.words[1], false) },
 		"refuse":  func() { w.gangs[l.words[1]].refused = cmp.Or(l.get("pod"), l.words[1]) },
+		"delay":   func() { w.delaying = true },
+		"answer":  w.answer,
 		"accept":  func() { w.gangs[l.words[1]].refused = "" },
 		"resume":  func() { w.gangs[l.words[1]].stalled = false },
 		"namespace": func() {

@@ -61,6 +61,9 @@ type world struct {
 	storage storage
 
 	pending [streams][]func(*plan.Planner)
+	// While delaying is set, the outcomes of writes are kept in delayed.
+	delaying bool
+	delayed  []func(*plan.Planner)
 	// shuffle, if set, chooses among so many streams with news. The last choice is to run a pass instead.
 	shuffle func(choices int) int
 	// grace is how long an evicted pod takes to go.
@@ -163,7 +166,17 @@ func (w *world) meta(name string) metav1.ObjectMeta {
 }
 
 func (w *world) send(stream int, news func(*plan.Planner)) {
+	if w.delaying && stream == outcomeStream {
+		w.delayed = append(w.delayed, news)
+		return
+	}
 	w.pending[stream] = append(w.pending[stream], news)
+}
+
+// answer ends a delay of the outcomes.
+func (w *world) answer() {
+	w.pending[outcomeStream] = append(w.pending[outcomeStream], w.delayed...)
+	w.delaying, w.delayed = false, nil
 }
 
 func (w *world) putPod(pod *corev1.Pod) {
