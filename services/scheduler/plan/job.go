@@ -81,6 +81,11 @@ func (g *gang) job() *batch.Job {
 	return g.owner.object
 }
 
+// orphaned reports whether the gang is all that is left of a Job that never started, or has come before its Job.
+func (g *gang) orphaned() bool {
+	return g.owner != nil && g.job() == nil && !g.admitted && len(g.pods) == 0
+}
+
 // expectsPods reports whether room is worth holding for members that do not exist yet.
 func (g *gang) expectsPods() bool {
 	return !g.lapsed && (!g.admitted || g.job() == nil || g.job().Status.Blocked == nil)

@@ -107,6 +107,7 @@ func (w *world) do(text string) {
 		"restart": func() { w.settle(); w.restart() },
 		"end":     func() { w.end(l.words[1]) },
 		"finish":  func() { w.editPod(l.words[1], func(pod *corev1.Pod) { pod.Status.Phase = corev1.PodSucceeded }) },
+		"delete":  func() { w.deleteJob(w.gangs[l.words[1]]) },
 		"kill":    func() { w.kill(w.pods[l.words[1]]) },
 		"ungate":  func() { w.editPod(l.words[1], func(pod *corev1.Pod) { pod.Spec.SchedulingGates = nil }) },
 		"drain":   func() { w.cordon(l.words[1], true) },
@@ -195,6 +196,13 @@ func (w *world) block(g *testGang) {
 	job.Status.Blocked = &batch.Blocker{Task: "main"}
 	g.job = job
 	w.send(jobStream, func(p *plan.Planner) { p.SetJob(job) })
+}
+
+// deleteJob removes a Job and leaves its PodGroup, as happens until the garbage collector comes.
+func (w *world) deleteJob(g *testGang) {
+	uid := g.job.UID
+	g.job = nil
+	w.send(jobStream, func(p *plan.Planner) { p.DeleteJob(uid) })
 }
 
 // end removes a gang with all its objects.

@@ -107,7 +107,7 @@ func (p *Planner) report(g *gang, w *wait) {
 		g.placedMinimum = 0
 	}
 	// While binds are under way, their outcome is about to be reported anyway.
-	if g.group == nil || g.dirty || g.core != nil && g.core.stage == binding && (r.status.Phase != "" || c.unmade == 0) {
+	if g.group == nil || g.orphaned() || g.dirty || g.core != nil && g.core.stage == binding && (r.status.Phase != "" || c.unmade == 0) {
 		return
 	}
 	old := r.status

@@ -117,7 +117,7 @@ func (p *Planner) decide(g *gang) *wait {
 	case g.evicting > 0:
 		// What is left of it is known only once the evictions have been answered.
 		return nil
-	case g.owner != nil && g.job() == nil && p.sleepUntil(g, g.groupSeen.Add(jobLag)):
+	case g.orphaned(), g.owner != nil && g.job() == nil && p.sleepUntil(g, g.groupSeen.Add(jobLag)):
 		return nil
 	case g.lone() && len(c.waiting) == 0 && g.core == nil:
 		return p.waitForRefusal(g)
@@ -214,6 +214,8 @@ func (p *Planner) cannotPlace(g *gang, d *demand, out outcome) *wait {
 	if w := p.preempt(g, d); w != nil {
 		return w
 	}
+	// Its pods exist or are about to, so they speak for it now.
+	g.promisedUntil = time.Time{}
 	var w *wait
 	if out.shortfall != nil {
 		w = p.waitForQuota(g, d.need, out.shortfall)
@@ -224,8 +226,6 @@ func (p *Planner) cannotPlace(g *gang, d *demand, out outcome) *wait {
 		}
 	} else {
 		w = p.waitForNodes(g, d, out.failure)
-		// Its pods exist or are about to, so they speak for it now.
-		g.promisedUntil = time.Time{}
 		if w.demand != nil && !g.admitted {
 			p.expose(g, w)
 		}
@@ -245,7 +245,7 @@ func (p *Planner) placeSurplus(g *gang) *wait {
 	switch {
 	case g.preemption != nil:
 		limit = len(g.preemption.seats)
-	case len(p.busy) > 0:
+	case len(p.busy) > 0 || g.scouting != nil && g.scouting.parked.Len() > 0:
 		limit = max(1, g.census.have/16)
 	}
 	p.liftOwn(g)

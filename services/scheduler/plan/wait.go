@@ -180,6 +180,11 @@ func (p *Planner) waitForClaims(g *gang, d *demand, f *failure) *wait {
 	if claims := p.unboundClaims(d.members); len(claims) > 0 {
 		w.message += "; no volume is bound to " + describeClaims(claims)
 	}
+	if len(d.spare) > 0 {
+		// Another pod could take that member's place.
+		w.wakers |= onRoom | onQuota
+		w.shapes, w.counts = shapeCounts(g.census.waiting)
+	}
 	p.admit(g)
 	return w
 }
