@@ -29,6 +29,8 @@ type hold struct {
 	// stale is set when the gang or one of the nodes has changed.
 	stale bool
 
+	// A reservation that still waits at reviewAt may move to room whose pods have all come since it was made.
+	made, reviewAt time.Time
 	// start is when a reservation should be clear, by the estimates. It is zero if any is missing.
 	start time.Time
 	// guests use the room meanwhile, having said that they will be gone by then.

@@ -10,8 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// reserveRest is how many times ReserveAfter a gang for which no reservation could be planned lets others have the head.
-const reserveRest = 4
+const (
+	// reserveRest is how many times ReserveAfter a gang for which no reservation could be planned lets others have the head.
+	reserveRest = 4
+	// firstReview is how many times ReserveAfter a reservation stands before it is first reviewed.
+	firstReview = 4
+)
 
 // The kinds of pods that a reservation can wait for, from the most to the least promising.
 const (
@@ -60,12 +64,15 @@ func (p *Planner) considerReservation(g *gang, d *demand, out outcome, w *wait) 
 		if g.lane.head != g || g.headSince.IsZero() || p.sleepUntil(g, g.headSince.Add(p.config.ReserveAfter)) {
 			return
 		}
-		if !p.reserve(g, d, onlyQuota) {
+		if !p.reserve(g, d, onlyQuota, time.Time{}) {
 			g.reserveAt = p.now.Add(reserveRest * p.config.ReserveAfter)
 			p.setAlarm(g, g.reserveAt)
 			w.starves, w.alone = false, true
 			return
 		}
+	}
+	if !onlyQuota {
+		p.reviewReservation(g, d)
 	}
 	w.key += " reserved"
 	w.message = fmt.Sprintf("%s; it is first in queue %q, and room is reserved for it as other pods end", w.message, g.lane.queue.Name)
@@ -76,13 +83,26 @@ func (p *Planner) considerReservation(g *gang, d *demand, out outcome, w *wait) 
 	}
 }
 
-// reserve pledges to the gang the room that is likely to be free first. A queue has one reservation at a time.
-func (p *Planner) reserve(g *gang, d *demand, onlyQuota bool) bool {
+// reviewReservation moves a reservation off pods that may never end, if other room has turned over meanwhile.
+// The time between reviews doubles, so that a reservation outlasts any pod that does end.
+func (p *Planner) reviewReservation(g *gang, d *demand) {
+	old := g.reservation
+	if p.sleepUntil(g, latest(old.reviewAt, old.start)) {
+		return
+	}
+	p.reserve(g, d, false, old.made)
+	g.reservation.reviewAt = p.now.Add(2 * p.now.Sub(old.made))
+	p.setAlarm(g, g.reservation.reviewAt)
+}
+
+// reserve pledges to the gang the room that is likely to be free first, of that which is
+// free or has been taken since a time. A queue has one reservation at a time.
+func (p *Planner) reserve(g *gang, d *demand, onlyQuota bool, since time.Time) bool {
 	others := keep(p.reservations(), func(h *hold) bool { return h.gang != g })
 	own := keep(others, func(h *hold) bool { return h.gang.lane == g.lane })
 	defer func() { p.restore(keep(others, func(h *hold) bool { return h.gang.reservation == h })...) }()
 	p.lift(own...)
-	policy := awaitable{p, map[*gang]time.Time{}}
+	policy := awaitable{p, since, map[*gang]time.Time{}}
 	seats, awaited, found := p.displace(g, d, policy, onlyQuota)
 	if !found && len(others) > len(own) {
 		// It will have to come after the others.
@@ -96,7 +116,9 @@ func (p *Planner) reserve(g *gang, d *demand, onlyQuota bool) bool {
 		p.drop(&h.gang.reservation)
 		p.touch(h.gang)
 	}
+	p.drop(&g.reservation)
 	g.reservation = p.newHold(g, seats, true)
+	g.reservation.made, g.reservation.reviewAt = p.now, p.now.Add(firstReview*p.config.ReserveAfter)
 	if onlyQuota {
 		p.extend(g.reservation, nil, d.need)
 	}
@@ -188,11 +210,13 @@ func (p *Planner) reservedBy(g *gang, d *demand) *gang {
 // awaitable is the policy of a reservation. It waits for any of this scheduler's pods, those that should end soonest first.
 type awaitable struct {
 	*Planner
-	ends map[*gang]time.Time
+	// since rules out the pods that had their node before it.
+	since time.Time
+	ends  map[*gang]time.Time
 }
 
 func (a awaitable) victims(m *pod) []victim {
-	if !m.ours || isFixture(m.object) {
+	if !m.ours || isFixture(m.object) || m.state == bound && m.boundAt().Before(a.since) {
 		return nil
 	}
 	// With nothing else to go by, a pod that has run twice as long is taken to have twice as long to go.

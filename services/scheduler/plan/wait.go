@@ -240,6 +240,7 @@ func (p *Planner) waitForNodes(g *gang, d *demand, f *failure) *wait {
 	}
 	if !p.askBudget(g).Allows(d.need) {
 		w = p.waitBehindAsks(g, d)
+		w.starves = never == ""
 	}
 	w.shapes, w.counts = shapeCounts(slices.Concat(d.members, d.spare))
 	w.wakers |= onRoom | wakersOf(d.traits, f.judged)
