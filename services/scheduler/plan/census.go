@@ -71,7 +71,7 @@ func (p *Planner) count(g *gang) census {
 			failed = append(failed, m)
 		}
 	}
-	c.addFailed(g, failed)
+	c.addFailed(g, p.mourned(g, &c, failed))
 	c.addUnmade(g)
 	taskShort := 0
 	for i := range c.tasks {
@@ -164,6 +164,15 @@ func (c *census) addEnded(m *pod, task *taskCount) {
 	}
 	c.have++
 	c.ended++
+}
+
+// mourned returns the failed pods that are no longer expected back. While the rest of a Job runs, its
+// controller has a moment to replace one or to record it as ended, and the room is kept meanwhile.
+func (p *Planner) mourned(g *gang, c *census, failed []*pod) []*pod {
+	if g.job() == nil || c.bound == 0 {
+		return failed
+	}
+	return keep(failed, func(m *pod) bool { return !p.sleepUntil(g, m.vacated.Add(mournFor)) })
 }
 
 // addFailed counts failed pods as ended members. Outside a Job they may be left behind by a controller

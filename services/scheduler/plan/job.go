@@ -14,7 +14,7 @@ import (
 	"github.com/basalt-sh/basalt/services/scheduler/rules"
 )
 
-// mournFor is how long the room of a lost member is kept for its replacement, in a gang that is not a Job's.
+// mournFor is how long the room of a lost member is kept when it is not known whether a replacement will come.
 const mournFor = 10 * time.Second
 
 // jobEntry is a Job and its gang. Either may be seen first.

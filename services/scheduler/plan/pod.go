@@ -50,6 +50,8 @@ type pod struct {
 	priority int32
 	serial   uint64
 	seen     time.Time
+	// vacated is when the pod was seen to give up its node.
+	vacated time.Time
 
 	state   podState
 	ours    bool
@@ -125,6 +127,9 @@ func (p *Planner) SetPod(object *corev1.Pod) {
 	stays := left == target && request.Equal(m.request) && maps.Equal(m.object.Labels, object.Labels)
 	if left != nil {
 		p.unseat(m)
+		if target == nil {
+			m.vacated = p.now
+		}
 		if target == nil && object.DeletionTimestamp != nil {
 			p.mourn(m)
 		}

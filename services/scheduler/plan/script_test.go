@@ -108,6 +108,7 @@ func (w *world) do(text string) {
 		"end":     func() { w.end(l.words[1]) },
 		"finish":  func() { w.editPod(l.words[1], func(pod *corev1.Pod) { pod.Status.Phase = corev1.PodSucceeded }) },
 		"delete":  func() { w.deleteJob(w.gangs[l.words[1]]) },
+		"fail":    func() { w.editPod(l.words[1], func(pod *corev1.Pod) { pod.Status.Phase = corev1.PodFailed }) },
 		"kill":    func() { w.kill(w.pods[l.words[1]]) },
 		"ungate":  func() { w.editPod(l.words[1], func(pod *corev1.Pod) { pod.Spec.SchedulingGates = nil }) },
 		"drain":   func() { w.cordon(l.words[1], true) },

@@ -215,7 +215,7 @@ func (w *world) podsOf(gang string) []*corev1.Pod {
 }
 
 func occupies(pod *corev1.Pod) bool {
-	return pod.Spec.NodeName != "" && pod.Status.Phase != corev1.PodSucceeded
+	return pod.Spec.NodeName != "" && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
 }
 
 func runs(pod *corev1.Pod) bool {
