@@ -279,6 +279,10 @@ func (p *Planner) placeSurplus(g *gang) *wait {
 		// What is still being freed for the other pods stays theirs.
 		return p.preemptForSurplus(g, pods)
 	}
+	if w := p.waitForCore(g); w != nil {
+		// The minimum's reason comes before that of the pods above it.
+		return w
+	}
 	if w := p.preemptForSurplus(g, pods); w != nil {
 		return w
 	}

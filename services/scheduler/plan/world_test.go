@@ -361,7 +361,8 @@ func (w *world) start(pod *corev1.Pod, node string) {
 }
 
 func (w *world) evict(eviction plan.Eviction) {
-	if record := eviction.Record; record != nil {
+	// A gang that has ended before the planner could hear of it is owed nothing.
+	if record := eviction.Record; record != nil && w.gangs[record.Group.Name] != nil {
 		w.owed[record.Group.Name] = true
 	}
 	for _, victim := range eviction.Pods {
