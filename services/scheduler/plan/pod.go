@@ -14,6 +14,7 @@ import (
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	"github.com/basalt-sh/basalt/services/scheduler/quota"
 	"github.com/basalt-sh/basalt/services/scheduler/resources"
 	"github.com/basalt-sh/basalt/services/scheduler/rules"
@@ -95,6 +96,13 @@ func scheduledCondition(object *corev1.Pod) *corev1.PodCondition {
 	return nil
 }
 
+// groupWasRefused reports whether the controller has said, on a pod, that it cannot make the pod's PodGroup.
+func groupWasRefused(object *corev1.Pod) bool {
+	return slices.ContainsFunc(object.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == basalt.PodGroupCondition && c.Status == corev1.ConditionFalse
+	})
+}
+
 // keyOf returns the value of a key that may be an annotation or a label.
 func keyOf(meta *metav1.ObjectMeta, key string) string {
 	if value, set := meta.Annotations[key]; set {
@@ -153,7 +161,7 @@ func (p *Planner) unchanged(m *pod, object *corev1.Pod) bool {
 	old := m.object
 	return p.stateOf(m, object) == m.state && old.Generation == object.Generation &&
 		(object.Spec.NodeName == "" || m.node == nil || m.node.name == object.Spec.NodeName) &&
-		old.DeletionTimestamp.Equal(object.DeletionTimestamp) &&
+		old.DeletionTimestamp.Equal(object.DeletionTimestamp) && groupWasRefused(old) == groupWasRefused(object) &&
 		maps.Equal(old.Labels, object.Labels) && maps.Equal(old.Annotations, object.Annotations) &&
 		len(old.Status.ContainerStatuses)+len(object.Status.ContainerStatuses) == 0 &&
 		old.Spec.Resources == nil && len(old.Spec.Tolerations) == len(object.Spec.Tolerations) &&

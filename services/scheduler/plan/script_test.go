@@ -19,6 +19,7 @@ import (
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
 	"github.com/basalt-sh/basalt/services/scheduler/plan"
@@ -123,6 +124,11 @@ func (w *world) do(text string) {
 		"resume":  func() { w.gangs[l.words[1]].stalled = false },
 		"namespace": func() {
 			w.planner.SetNamespace(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace, Annotations: map[string]string{vcscheduling.QueueNameAnnotationKey: l.get("queue")}}})
+		},
+		"disown": func() {
+			w.editPod(l.words[1], func(pod *corev1.Pod) {
+				pod.Status.Conditions = []corev1.PodCondition{{Type: basalt.PodGroupCondition, Status: corev1.ConditionFalse}}
+			})
 		},
 		"block": func() { w.block(w.gangs[l.words[1]]) },
 		"mark":  func() { w.settle(); w.writes, w.evictions = 0, 0 },

@@ -13,8 +13,8 @@ const (
 	// jobLag is how long a PodGroup waits for the watch to bring its Job.
 	jobLag = 5 * time.Second
 	// groupLag is how long a pod that has a controller waits for the PodGroup
-	// that Basalt's controller makes for it, before it is placed alone.
-	groupLag = 10 * time.Second
+	// that Basalt's controller makes for it, before it is placed alone. It outlasts a change of leader.
+	groupLag = 20 * time.Second
 	// specLag is how long a pod that joins a running gang waits, in case the gang's minimum is rising with it.
 	specLag = time.Second
 	// claimLag is how long a hold outlasts a claim that is not ready: some are made only once their pod exists.
@@ -121,6 +121,8 @@ func (p *Planner) decide(g *gang) *wait {
 		return nil
 	case g.lone() && len(c.waiting) == 0 && g.core == nil:
 		return p.waitForRefusal(g)
+	case g.lone() && g.core == nil && groupWasRefused(g.pods[0].object):
+		return nil
 	case g.lone() && g.core == nil && metav1.GetControllerOfNoCopy(g.pods[0].object) != nil && p.sleepUntil(g, g.pods[0].seen.Add(groupLag)):
 		return nil
 	case g.core != nil && (c.short > 0 || len(c.waiting) == 0):

@@ -45,3 +45,6 @@ const (
 	// EvictedForRelease means that the pod's gang stayed below its minimum for too long.
 	EvictedForRelease = "release"
 )
+
+// PodGroupCondition is false on a pod while the controller cannot make its PodGroup. The scheduler leaves such a pod alone.
+const PodGroupCondition = "basalt.sh/PodGroup"
