@@ -62,7 +62,11 @@ func newProxy(config *rest.Config, seed uint64) (*proxy, error) {
 	return p, nil
 }
 
+// close ends the watches for good, as the server waits for every request and the services keep opening new ones.
 func (p *proxy) close() {
+	p.mutex.Lock()
+	p.cutWatches()
+	p.mutex.Unlock()
 	p.server.CloseClientConnections()
 	p.server.Close()
 }
