@@ -56,8 +56,12 @@ func newRuntime(ctx context.Context, definition Definition, options options, log
 		Metrics:                 metricsserver.Options{BindAddress: "0"},
 		Cache:                   cache.Options{DefaultTransform: cache.TransformStripManagedFields()},
 		GracefulShutdownTimeout: ptr.To(shutdownTimeout),
-		// A watch that lacks a permission waits for it instead of ending the process.
-		Controller: config.Controller{CacheSyncTimeout: 365 * 24 * time.Hour},
+		Controller: config.Controller{
+			// A watch that lacks a permission waits for it instead of ending the process.
+			CacheSyncTimeout: 365 * 24 * time.Hour,
+			// That queue serves the first list last, which starves what arrived during a failover.
+			UsePriorityQueue: ptr.To(false),
+		},
 	}
 	if options.leaderElect {
 		lease, err := newLease(runtime.Config, options.namespace, name)

@@ -61,7 +61,8 @@ func schedulerPreempts(e *harness.Env) {
 	high := schedulerJob(e, "high", queue, 1).Edit(schedulerUrgent(e)).Create()
 	e.AwaitPhase(high, vcbatch.Running)
 	var preempted events.Gang
-	if bus.Await("gang.preempted", "low").DataAs(&preempted); preempted.Pods != 4 || e.CountBound("low-") != 0 {
+	e.Must(bus.Await("gang.preempted", "low").DataAs(&preempted))
+	if preempted.Pods != 4 || e.CountBound("low-") != 0 {
 		e.T.Errorf("%d pods were evicted and %d are left, want 4 and 0", preempted.Pods, e.CountBound("low-"))
 	}
 	e.Delete(high)
