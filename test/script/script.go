@@ -8,6 +8,7 @@
 //	exits STATUS ARG...         run basalt, which must end with that status
 //	eventually REGEXP ARG...    run basalt until its output matches
 //	as-windows FILE COPY        copy a file as UTF-16 with CRLF
+//	watched RESOURCE            wait until a client watches one object of that resource
 //	crash PROCESS               kill one of the sandbox's processes, which then restarts
 package script
 
@@ -46,6 +47,7 @@ func Run(t *testing.T, dir string, newEnv func(testing.TB) *harness.Env) {
 			"exits":      positive(1, exits),
 			"eventually": positive(2, eventually),
 			"as-windows": positive(2, asWindows),
+			"watched":    positive(1, watched),
 			"crash":      positive(1, func(ts *testscript.TestScript, args []string) { envOf(ts).Process(args[0]).Crash() }),
 		},
 	})
@@ -126,4 +128,14 @@ func asWindows(ts *testscript.TestScript, args []string) {
 	text, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(ts.ReadFile(args[0]), "\n", "\r\n"))
 	ts.Check(err)
 	ts.Check(os.WriteFile(ts.MkAbs(args[1]), []byte(text), 0o600))
+}
+
+// watched waits until some client watches a single object of a resource.
+func watched(ts *testscript.TestScript, args []string) {
+	e := envOf(ts)
+	open := regexp.MustCompile(`(?m)^apiserver_longrunning_requests\{.*resource="` + args[0] + `",scope="resource".*verb="WATCH".*\} [1-9]`)
+	e.Eventually("a watch on one of the "+args[0], func() bool {
+		metrics, err := e.Clientset.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(e.Ctx)
+		return err == nil && open.Match(metrics)
+	})
 }
