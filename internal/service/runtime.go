@@ -97,6 +97,8 @@ func restConfig(kubeconfig, userAgent string) (*rest.Config, error) {
 	config.UserAgent = userAgent
 	// The API server's priority and fairness sets the pace, and each service bounds its own concurrency.
 	config.QPS = -1
+	// The API server would compress each event of a watch, which costs both sides more than it saves inside a cluster.
+	config.DisableCompression = true
 	return config, nil
 }
 

@@ -41,7 +41,7 @@ type reports struct {
 
 func newReports(l *loop) *reports {
 	r := &reports{loop: l}
-	r.groups = newWriter[types.UID](l, "PodGroup status", pace{busy: 25, idle: 300}, r.writeGroup)
+	r.groups = newWriter[types.UID](l, "PodGroup status", pace{busy: 10, idle: 300}, r.writeGroup)
 	r.queues = newWriter[string](l, "Queue status", pace{busy: 10, idle: 100}, r.writeQueue)
 	r.missing = newWriter[string](l, "Queue", pace{busy: 10, idle: 10}, r.createQueue)
 	r.notices = newWriter[types.UID](l, "pod condition", pace{busy: 25, idle: 200}, r.writeNotice)

@@ -54,7 +54,7 @@ func newCluster(b *testing.B, nodes int, services []string) *cluster {
 		c.Must(os.RemoveAll(string(sandbox.Dir)))
 	})
 	config := rest.CopyConfig(sandbox.Config)
-	config.ContentType = runtime.ContentTypeProtobuf
+	config.ContentType, config.DisableCompression = runtime.ContentTypeProtobuf, true
 	c.fast = kubernetes.NewForConfigOrDie(config)
 	c.Await(&corev1.ServiceAccount{ObjectMeta: c.Meta("default")}, "to exist", func() bool { return true })
 	c.stop(layout.ControllerManager, layout.Simulator, layout.KubeScheduler)

@@ -93,6 +93,7 @@ func (c *cluster) accountCPU() func() {
 		before[name] = c.cpuSeconds(name)
 	}
 	return func() {
+		c.T.Helper()
 		var shares []string
 		for _, name := range processes {
 			shares = append(shares, fmt.Sprintf("%s %.0f", name, c.cpuSeconds(name)-before[name]))

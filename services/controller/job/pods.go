@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -107,6 +108,7 @@ func (p *pass) createPod(ctx context.Context, task string, pod *corev1.Pod) erro
 	key := client.ObjectKeyFromObject(pod)
 	err := p.client.Create(ctx, pod)
 	if err == nil {
+		p.createdAt.Store(time.Now().UnixNano())
 		return nil
 	}
 	if !apierrors.IsAlreadyExists(err) {

@@ -3,7 +3,9 @@ package job
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,6 +27,10 @@ import (
 const (
 	// writeInterval is the least time between status writes that announce nothing, such as new counts.
 	writeInterval = 500 * time.Millisecond
+	// busyWriteInterval replaces it while pods are being created, which comes first.
+	busyWriteInterval = 10 * time.Second
+	// creationLull is how long after the last pod was created the controller still counts as busy.
+	creationLull = 200 * time.Millisecond
 	// maxOutboxPoll bounds how long a job goes without looking whether the bus is back.
 	maxOutboxPoll = 10 * time.Second
 )
@@ -39,6 +45,8 @@ type reconciler struct {
 	witness  *witness
 	// writes holds a token for each pod write in flight.
 	writes chan struct{}
+	// createdAt is when any job's pod was last created, in Unix nanoseconds.
+	createdAt atomic.Int64
 
 	mutex    sync.Mutex
 	memories map[types.NamespacedName]*memory
@@ -124,8 +132,7 @@ func (p *pass) advance(ctx context.Context) error {
 	if !flush && equality.Semantic.DeepEqual(stored, &next) {
 		return nil
 	}
-	if notBefore := p.memory.wroteAt.Add(writeInterval); p.now.Before(notBefore) && canWait(stored, &next) {
-		p.wake(notBefore)
+	if canWait(stored, &next) && p.postpone(stored, &next) {
 		return nil
 	}
 	next.Outbox = trimmed
@@ -136,6 +143,22 @@ func (p *pass) advance(ctx context.Context) error {
 func canWait(stored, next *batch.JobStatus) bool {
 	return next.Outbox.Sequence == stored.Outbox.Sequence && next.State.Phase == stored.State.Phase &&
 		len(next.Commands) == 0 && (next.RestartAt == nil) == (stored.RestartAt == nil)
+}
+
+// postpone reports whether it is too soon for such a change, and arranges another look.
+func (p *pass) postpone(stored, next *batch.JobStatus) bool {
+	since := p.now.Sub(p.memory.wroteAt)
+	if since < writeInterval {
+		p.wake(p.memory.wroteAt.Add(writeInterval))
+		return true
+	}
+	// Finished pods wait for their record, and users for the news of a refusal.
+	awaited := !slices.Equal(stored.Tasks, next.Tasks) || stored.AllStarted != next.AllStarted || next.Blocked != nil
+	if !awaited && since < busyWriteInterval && p.now.Sub(time.Unix(0, p.createdAt.Load())) < creationLull {
+		p.wake(p.now.Add(outbox.FlushDelay))
+		return true
+	}
+	return false
 }
 
 func (p *pass) writeStatus(ctx context.Context, next batch.JobStatus) error {
