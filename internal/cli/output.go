@@ -71,10 +71,11 @@ func clock(t, now time.Time) string {
 
 // moment gives a time and how far off it is, as in "09:30:00 (in 4m10s)".
 func moment(t, now time.Time) string {
-	if t.After(now) {
+	// The start of an incident is rounded up, and so can be a fraction of a second ahead.
+	if t.Sub(now) >= time.Second {
 		return fmt.Sprintf("%s (in %s)", clock(t, now), duration.HumanDuration(t.Sub(now)))
 	}
-	return fmt.Sprintf("%s (%s ago)", clock(t, now), duration.HumanDuration(now.Sub(t)))
+	return fmt.Sprintf("%s (%s ago)", clock(t, now), duration.HumanDuration(max(now.Sub(t), 0)))
 }
 
 func toneStyle(tone explain.Tone) terminal.Style {

@@ -83,6 +83,7 @@ func run(ctx context.Context, definition Definition, options options, log *slog.
 		return err
 	}
 	defer runtime.close()
+	go paceCollector(ctx)
 	stopServing, err := runtime.serveHTTP(options.httpAddr, options.profiling)
 	if err != nil {
 		return err

@@ -33,7 +33,7 @@ func Definition() service.Definition {
 		Summary:       "basalt-controller runs Jobs, flows and queues, and acts on incidents when their timeouts pass.",
 		LeaderElected: true,
 		Flags:         o.addFlags,
-		Manager:       func(manager *ctrl.Options) { manager.Cache.DefaultTransform = trim },
+		Manager:       func(manager *ctrl.Options) { manager.Cache.DefaultTransform = newTrimmer().trim },
 		Permissions:   o.permissions,
 		Chore:         o.chore,
 		Setup:         o.setup,
