@@ -2,6 +2,8 @@
 export CGO_ENABLED := 0
 # go.work is for editors. Builds use go.mod alone, as `go install` does.
 export GOWORK := off
+# Property tests repeat exactly. RAPID_SEED=0 RAPID_CHECKS=5000 searches further.
+export RAPID_SEED ?= 1
 GO_BUILD := go build -ldflags='-s -w'
 # `make lint` runs go vet; running it here too would analyse Kubernetes twice.
 GO_TEST := go test -vet=off
