@@ -79,8 +79,7 @@ func (p *Planner) Evicted(ticket Ticket, spared []types.UID) {
 // considerRelease evicts what there is of a gang that has been unable to become whole for too long.
 func (p *Planner) considerRelease(g *gang, w *wait) {
 	c := &g.census
-	if p.config.ReleaseAfter == 0 || w == nil || w.surplus || c.bound == 0 || g.group == nil || g.core != nil ||
-		w.demand == nil && w.reason != ReasonBindRefused && w.reason != ReasonClaimNotReady {
+	if p.config.ReleaseAfter == 0 || w == nil || w.surplus || c.bound == 0 || g.group == nil || g.core != nil || !w.deniesNodes() {
 		return
 	}
 	raised := g.minimum() > int(g.placedMinimum) && c.have >= int(g.placedMinimum)

@@ -44,6 +44,15 @@ type wait struct {
 	need   resources.Vector
 }
 
+// deniesNodes reports whether members are kept from nodes, rather than being on their way or not yet asking.
+func (w *wait) deniesNodes() bool {
+	switch w.reason {
+	case ReasonBindRefused, ReasonClaimNotReady, ReasonQueueClosed, ReasonQueueNotFound, ReasonQueueCapability, ReasonQueueGuarantee:
+		return true
+	}
+	return w.demand != nil
+}
+
 func (p *Planner) waitForGroup(g *gang) *wait {
 	if len(g.census.waiting) == 0 {
 		return nil
