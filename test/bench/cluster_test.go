@@ -32,7 +32,7 @@ const (
 	nodeSize = "cpu=32,memory=256Gi,pods=110"
 )
 
-// cluster is a sandbox whose nodes have no kubelet.
+// cluster is a sandbox that one measurement has to itself.
 type cluster struct {
 	*harness.Env
 	// fast speaks protobuf, so that the bench's own clients take as little of the machine as they can.
@@ -40,15 +40,25 @@ type cluster struct {
 	nodes int
 }
 
-// newCluster starts etcd, the API server, NATS and the given services (nil for all four), and stops the rest.
+// newCluster has nodes with no kubelet, and runs only etcd, the API server, NATS and the given services.
 func newCluster(b *testing.B, nodes int, services []string) *cluster {
+	b.Helper()
+	c := launch(b, services)
+	c.stop(layout.ControllerManager, layout.Simulator, layout.KubeScheduler)
+	c.nodes = nodes
+	c.each(nodes, c.createNode)
+	return c
+}
+
+// launch starts a whole sandbox, with the given services (nil for all four) and no nodes.
+func launch(b *testing.B, services []string) *cluster {
 	b.Helper()
 	sandbox, err := harness.Launch(harness.Options{Services: services, Args: []string{"--audit=false"}, Env: []string{"BASALT_PROFILING=true"}})
 	if err != nil {
 		b.Fatal(err)
 	}
 	// The whole sandbox goes at the end, so nothing in it needs cleaning up.
-	c := &cluster{Env: &harness.Env{Sandbox: sandbox, T: b, Ctx: context.Background(), Namespace: "default", Timeout: 20 * time.Minute, Unpinned: true}, nodes: nodes}
+	c := &cluster{Env: &harness.Env{Sandbox: sandbox, T: b, Ctx: context.Background(), Namespace: "default", Timeout: 20 * time.Minute, Unpinned: true}}
 	b.Cleanup(func() {
 		c.Must(sandbox.Stop())
 		c.Must(os.RemoveAll(string(sandbox.Dir)))
@@ -57,8 +67,6 @@ func newCluster(b *testing.B, nodes int, services []string) *cluster {
 	config.ContentType, config.DisableCompression = runtime.ContentTypeProtobuf, true
 	c.fast = kubernetes.NewForConfigOrDie(config)
 	c.Await(&corev1.ServiceAccount{ObjectMeta: c.Meta("default")}, "to exist", func() bool { return true })
-	c.stop(layout.ControllerManager, layout.Simulator, layout.KubeScheduler)
-	c.each(nodes, c.createNode)
 	return c
 }
 

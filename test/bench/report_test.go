@@ -23,7 +23,11 @@ func BenchmarkTargets(b *testing.B) {
 	b.Run("signals", r.signals)
 	b.Run("in-memory", r.inMemory)
 	b.Run("memory", r.memory)
+	b.Run("idle", r.idle)
 	b.Run("churn", r.churn)
+	b.Run("large-job", r.largeJobs)
+	b.Run("large-flow", r.largeFlows)
+	b.Run("storm", r.storm)
 	fmt.Print(r.table())
 	if *chartFile != "" {
 		if err := os.WriteFile(*chartFile, []byte(r.chart()), 0o644); err != nil {

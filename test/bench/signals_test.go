@@ -17,6 +17,16 @@ const (
 	troubledPods = 1000
 )
 
+func (c *cluster) postEvent(pod *corev1.Pod, i int) error {
+	_, err := c.fast.CoreV1().Events(c.Namespace).Create(c.Ctx, &corev1.Event{
+		ObjectMeta:     c.Meta(fmt.Sprint("event-", i)),
+		InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+		Type:           corev1.EventTypeWarning, Reason: "FailedMount", Count: 1, LastTimestamp: metav1.Now(),
+		Message: fmt.Sprintf(`MountVolume.SetUp failed for volume "v%d" : secret "s%d" not found`, i, i),
+	}, metav1.CreateOptions{})
+	return err
+}
+
 // postEvents makes pods, and then Warning Events about them as fast as the API server takes them. It returns when it began.
 func (c *cluster) postEvents(sending func(pod string)) time.Time {
 	pods := make([]*corev1.Pod, troubledPods)
@@ -28,13 +38,7 @@ func (c *cluster) postEvents(sending func(pod string)) time.Time {
 	c.each(benchEvents, func(i int) error {
 		pod := pods[i%len(pods)]
 		sending(pod.Name)
-		_, err := c.fast.CoreV1().Events(c.Namespace).Create(c.Ctx, &corev1.Event{
-			ObjectMeta:     c.Meta(fmt.Sprint("event-", i)),
-			InvolvedObject: corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
-			Type:           corev1.EventTypeWarning, Reason: "FailedMount", Count: 1, LastTimestamp: metav1.Now(),
-			Message: fmt.Sprintf(`MountVolume.SetUp failed for volume "v%d" : secret "s%d" not found`, i, i),
-		}, metav1.CreateOptions{})
-		return err
+		return c.postEvent(pod, i)
 	})
 	return start
 }

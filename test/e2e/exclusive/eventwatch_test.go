@@ -10,9 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/basalt-sh/basalt/internal/sandbox/layout"
 	"github.com/basalt-sh/basalt/pkg/events"
@@ -148,28 +146,4 @@ func eventwatchLimited(e *harness.Env) {
 	if stored := outside.Stored(); len(stored) > 0 {
 		e.T.Errorf("heard %s from outside", stored[0].NATSSubject)
 	}
-}
-
-// BenchmarkEventwatchStorm writes Events as fast as the API server takes them. Run it with -benchtime=100000x.
-func BenchmarkEventwatchStorm(b *testing.B) {
-	const writers = 32
-	e := harness.New(b)
-	pod, eventwatch := eventwatchPod(e), e.Process("eventwatch")
-	template := e.Warn(pod, "FailedMount", eventwatchTrouble)
-	template.ObjectMeta = metav1.ObjectMeta{GenerateName: "storm.", Namespace: e.Namespace}
-	eventwatchCaughtUp(e)
-	published := func() float64 { return eventwatch.Metric("basalt_eventwatch_publish_lag_seconds_count") }
-	before, start := published(), time.Now()
-	var group errgroup.Group
-	group.SetLimit(writers)
-	for b.Loop() {
-		group.Go(func() error { return e.Client.Create(e.Ctx, template.DeepCopy()) })
-	}
-	e.Must(group.Wait())
-	written := time.Since(start)
-	e.Eventually("every signal", func() bool { return published()-before >= float64(b.N) })
-	b.ReportMetric(float64(b.N)/written.Seconds(), "accepted/s")
-	b.ReportMetric(float64(b.N)/time.Since(start).Seconds(), "published/s")
-	b.ReportMetric(1000*eventwatch.Metric("basalt_eventwatch_publish_lag_seconds_sum")/published(), "mean-lag-ms")
-	b.ReportMetric(eventwatch.Metric("process_resident_memory_bytes")/(1<<20), "resident-MiB")
 }

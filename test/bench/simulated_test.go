@@ -1,0 +1,119 @@
+package bench
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
+	vcflow "volcano.sh/apis/pkg/apis/flow/v1alpha1"
+
+	"github.com/basalt-sh/basalt/internal/sandbox/sim"
+)
+
+func statusKiB[T any](c *cluster, status T) float64 {
+	text, err := json.Marshal(status)
+	c.Must(err)
+	if len(text) > 512<<10 {
+		c.T.Errorf("the status has %d bytes, which is too near etcd's limit", len(text))
+	}
+	return float64(len(text)) / 1024
+}
+
+func (r *report) largeJobs(b *testing.B) {
+	for _, size := range []int32{1000, 10_000} {
+		measure(b, fmt.Sprint(size), func(b *testing.B) float64 {
+			c := launch(b, nil)
+			c.AddNodes(100, "cpu=100")
+			defer c.accountCPU()()
+			start := time.Now()
+			job := c.Job("large").Task("w", size).Create()
+			c.AwaitPhase(job, vcbatch.Completed)
+			took := time.Since(start).Seconds()
+			r.note("A Job of %d pods completes in %.0f s, with a status of %.1f KiB; the controller then has %.0f MiB.", size, took, statusKiB(c, job.Status), c.resident("controller"))
+			return took
+		})
+	}
+}
+
+// largeFlows runs flows whose steps form layers of 50, each step after two of the layer before.
+func (r *report) largeFlows(b *testing.B) {
+	const width = 50
+	for _, size := range []int{100, 1000} {
+		measure(b, fmt.Sprint(size), func(b *testing.B) float64 {
+			c := launch(b, nil)
+			c.AddNodes(1, fmt.Sprint("cpu=", width))
+			steps := make([]string, size)
+			for i := range steps {
+				steps[i] = fmt.Sprint("s", i)
+				c.QuickTemplates(steps[i])
+				if i > width {
+					steps[i] += fmt.Sprintf(":s%d,s%d", i-width, i-width-1)
+				}
+			}
+			defer c.accountCPU()()
+			start := time.Now()
+			flow := c.Flow("large", strings.Join(steps, " "))
+			c.Await(flow, "to succeed", func() bool { return flow.Status.State.Phase == vcflow.Succeed })
+			took := time.Since(start).Seconds()
+			r.note("A flow of %d steps succeeds in %.0f s, with a status of %.0f KiB; the controller then has %.0f MiB.", size, took, statusKiB(c, flow.Status), c.resident("controller"))
+			return took
+		})
+	}
+}
+
+// storm checks that, amid 100,000 Events about another pod, a healthy job completes and a stuck one fails for its own cause.
+func (r *report) storm(b *testing.B) {
+	const count = 100_000
+	c := launch(b, nil)
+	c.AddNodes(1, "cpu=8")
+	noisy := c.Job("noisy").Task("w", 1).RunFor(sim.Forever).Create()
+	pod := c.AwaitPods(noisy.Name, 1, corev1.PodRunning)[0]
+	published := func() float64 { return c.Process("eventwatch").Metric("basalt_eventwatch_publish_lag_seconds_count") }
+	before, start := published(), time.Now()
+	healthy, stuck := c.Job("healthy").Task("w", 2).Build(), c.Job("stuck").Task("w", 2).Image("missing.example/app").Build()
+	c.each(count, func(i int) error {
+		switch i {
+		case count / 10:
+			return c.Client.Create(c.Ctx, healthy)
+		case count / 5:
+			return c.Client.Create(c.Ctx, stuck)
+		}
+		return c.postEvent(pod, i)
+	})
+	c.Eventually("every signal", func() bool { return published()-before >= count-2 })
+	took := time.Since(start).Seconds()
+	c.AwaitPhase(healthy, vcbatch.Completed)
+	c.AwaitPhase(stuck, vcbatch.Failed)
+	if c.Get(noisy); noisy.Status.State.Phase != vcbatch.Running || stuck.Status.State.Reason != "image.not-found" {
+		b.Fatalf("the job that the Events were about is %s, and the stuck one failed for %s", noisy.Status.State.Phase, stuck.Status.State.Reason)
+	}
+	lasted := func(created, ended metav1.Time) float64 { return ended.Sub(created.Time).Seconds() }
+	r.note("A storm of 100,000 Events takes %.0f s and leaves eventwatch at %.0f MiB and the controller at %.0f. Amid it a healthy Job completes in %.0f s, and one with a missing image fails in %.0f s.",
+		took, c.resident("eventwatch"), c.resident("controller"),
+		lasted(healthy.CreationTimestamp, healthy.Status.State.LastTransitionTime), lasted(stuck.CreationTimestamp, stuck.Status.State.LastTransitionTime))
+}
+
+// idle needs simulated kubelets: without one, a bound pod is trouble that Basalt acts on.
+// It watches for over a minute, so that eventwatch repeats its signals once.
+func (r *report) idle(b *testing.B) {
+	c := launch(b, nil)
+	c.AddNodes(10, "cpu=10")
+	for i := range 10 {
+		c.AwaitPhase(c.Job(fmt.Sprint("running-", i)).Task("w", 10).RunFor(sim.Forever).Create(), vcbatch.Running)
+	}
+	for i := range 10 {
+		c.Job(fmt.Sprint("waiting-", i)).Task("w", 10).Create()
+	}
+	// The first gang in the queue gets its reservation after 30 s.
+	time.Sleep(35 * time.Second)
+	c.writesSince(nil)
+	before := c.writes()
+	time.Sleep(65 * time.Second)
+	_, writes := c.writesSince(before)
+	r.note("API writes in 70 s with 10 jobs running and 10 waiting, lease renewals aside: %.0f.", writes)
+}
