@@ -20,8 +20,8 @@ build: ## Build every binary into bin/
 test: test-unit test-e2e ## Run the unit and end-to-end tests
 
 .PHONY: test-unit
-test-unit:
-	$(GO_TEST) $$(go list ./... | grep -v /test/)
+test-unit: build
+	$(GO_TEST) $$(go list ./... | grep -v /test/) ./test/docs
 
 .PHONY: test-e2e
 test-e2e: build
@@ -29,7 +29,7 @@ test-e2e: build
 
 # The race detector needs cgo, so this compiles the services' dependencies a second time.
 .PHONY: test-race
-test-race: ## Run the services' tests with the race detector
+test-race: build ## Run the services' tests with the race detector
 	CGO_ENABLED=1 $(GO_TEST) -race ./services/... ./pkg/... ./internal/service ./internal/outbox
 
 .PHONY: lint

@@ -3,7 +3,7 @@ name: admission
 description: Defaults and validates Basalt's kinds
 version: 0.1.0
 appVersion: 0.1.0
-kubeVersion: ">=1.30.0-0"
+kubeVersion: ">=1.34.0-0"
 home: https://github.com/basalt-sh/basalt
 dependencies:
   - {name: common, version: "*"}

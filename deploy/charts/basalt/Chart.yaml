@@ -3,7 +3,7 @@ name: basalt
 description: A batch system for Kubernetes that knows why a pod is stuck
 version: 0.1.0
 appVersion: 0.1.0
-kubeVersion: ">=1.30.0-0"
+kubeVersion: ">=1.34.0-0"
 home: https://github.com/basalt-sh/basalt
 # charts/ links to them, so a checkout needs no helm dependency build.
 dependencies:
