@@ -2,14 +2,19 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"regexp"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/spf13/cobra"
 
+	"github.com/basalt-sh/basalt/internal/cli/timeline"
+	"github.com/basalt-sh/basalt/internal/ui"
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 	"github.com/basalt-sh/basalt/pkg/events"
 )
 
@@ -45,4 +50,26 @@ func (b *busFlags) connect(options ...events.Option) (*events.Client, error) {
 		return nil, fmt.Errorf("cannot reach the bus at %s (%s); check the address and the credentials", urlCredentials.ReplaceAllString(address, "$1"), errors.Unwrap(err).Error())
 	}
 	return bus, err
+}
+
+// pastIncidents reads a job's closed incidents from the bus. Without a bus the timeline only has less on it, so no error is reported.
+func pastIncidents(ctx context.Context, flags *busFlags, job *batch.Job) []ui.PastIncident {
+	bus, err := flags.connect()
+	if err != nil {
+		return nil
+	}
+	defer bus.Close()
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	var past []ui.PastIncident
+	filter := timeline.Filter{Namespace: job.Namespace, Name: job.Name, Types: []string{"incident.resolved", "incident.expired"}}
+	_ = timeline.Read(ctx, bus, filter, job.CreationTimestamp.Time, false, func(entry timeline.Entry) error {
+		if incident, ok := entry.Event.Data.(*events.Incident); ok && incident.Object.UID == string(job.UID) {
+			past = append(past, ui.PastIncident{
+				Cause: incident.Cause, Message: incident.Message, Since: incident.Since, End: entry.Event.Time, Expired: entry.Event.Verb == events.Expired,
+			})
+		}
+		return nil
+	})
+	return past
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"strconv"
-	"time"
 
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -13,10 +12,8 @@ import (
 
 	"github.com/basalt-sh/basalt/internal/cli/cluster"
 	"github.com/basalt-sh/basalt/internal/cli/terminal"
-	"github.com/basalt-sh/basalt/internal/cli/timeline"
 	"github.com/basalt-sh/basalt/internal/ui"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
-	"github.com/basalt-sh/basalt/pkg/events"
 )
 
 func (a *app) uiCommand() *cobra.Command {
@@ -91,26 +88,4 @@ func widestScope(ctx context.Context, c *cluster.Cluster, allNamespaces bool) (s
 		}
 	}
 	return c.Namespace, c.List(ctx, &batch.JobList{}, client.Limit(1), client.InNamespace(c.Namespace))
-}
-
-// pastIncidents reads a job's closed incidents from the bus. Without a bus the timeline only has less on it, so no error is reported.
-func pastIncidents(ctx context.Context, flags *busFlags, job *batch.Job) []ui.PastIncident {
-	bus, err := flags.connect()
-	if err != nil {
-		return nil
-	}
-	defer bus.Close()
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	var past []ui.PastIncident
-	filter := timeline.Filter{Namespace: job.Namespace, Name: job.Name, Types: []string{"incident.resolved", "incident.expired"}}
-	_ = timeline.Read(ctx, bus, filter, job.CreationTimestamp.Time, false, func(entry timeline.Entry) error {
-		if incident, ok := entry.Event.Data.(*events.Incident); ok && incident.Object.UID == string(job.UID) {
-			past = append(past, ui.PastIncident{
-				Cause: incident.Cause, Message: incident.Message, Since: incident.Since, End: entry.Event.Time, Expired: entry.Event.Verb == events.Expired,
-			})
-		}
-		return nil
-	})
-	return past
 }

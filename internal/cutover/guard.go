@@ -52,7 +52,7 @@ func (g *Guard) await(ctx context.Context, rt *service.Runtime, rival rival) err
 	w := &watch{rt: rt, search: search{client: client, rival: rival}}
 	rt.AddReadyCheck("cut-over", w.ready)
 	for w.obstructed(ctx) {
-		if !pause(ctx, waitingInterval) {
+		if !service.Pause(ctx, waitingInterval) {
 			return ctx.Err()
 		}
 	}
@@ -93,7 +93,7 @@ func (w *watch) ready() error {
 
 // Start ends the manager if the rival comes back. Only evidence does that, never a failed look.
 func (w *watch) Start(ctx context.Context) error {
-	for pause(ctx, workingInterval) {
+	for service.Pause(ctx, workingInterval) {
 		evidence, err := w.search.run(ctx)
 		if evidence != "" {
 			return fmt.Errorf("giving way: %s", w.search.rival.explain(evidence))
@@ -107,13 +107,3 @@ func (w *watch) Start(ctx context.Context) error {
 
 // NeedLeaderElection is false, as a standby must give way too.
 func (*watch) NeedLeaderElection() bool { return false }
-
-// pause reports whether ctx outlasted the interval.
-func pause(ctx context.Context, interval time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(interval):
-		return true
-	}
-}

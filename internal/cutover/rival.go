@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/basalt-sh/basalt/internal/podstate"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 )
 
@@ -57,7 +58,7 @@ func (r rival) explain(evidence string) string {
 
 // runsIn reports whether the pod is this component and may be at work, now or soon.
 func (r rival) runsIn(pod *corev1.Pod, now time.Time) bool {
-	ended := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	ended := podstate.Ended(pod)
 	// A pod on a lost node stays in deletion long after its grace is over.
 	overdue := pod.DeletionTimestamp != nil && pod.DeletionTimestamp.Time.Before(now)
 	hasImage := slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return imageName(c.Image) == r.program })

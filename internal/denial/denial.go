@@ -14,7 +14,22 @@ import (
 const Reason = "PermissionDenied"
 
 // The API server gives no structured detail, and uses 403 for quotas and admission too.
-var missingRule = regexp.MustCompile(`User "([^"]*)" cannot (\S+) resource "([^"]*)" in API group "([^"]*)"`)
+var missingRule = regexp.MustCompile(`User "([^"]*)" cannot (\S+) resource "([^"]*)" in API group "([^"]*)"(?: in the namespace "([^"]*)")?`)
+
+// Request is what RBAC refused. Its namespace is empty if it was for the whole cluster.
+type Request struct{ User, Verb, Resource, Group, Namespace string }
+
+// FullResource returns the resource as kubectl names it, with its group.
+func (r Request) FullResource() string { return strings.TrimSuffix(r.Resource+"."+r.Group, ".") }
+
+// Parse finds the refused request in the message of a 403 response.
+func Parse(message string) (Request, bool) {
+	match := missingRule.FindStringSubmatch(message)
+	if match == nil {
+		return Request{}, false
+	}
+	return Request{User: match[1], Verb: match[2], Resource: match[3], Group: match[4], Namespace: match[5]}, true
+}
 
 // Explain says which permission is missing and how to grant it, if err is such a refusal.
 func Explain(err error) (string, bool) {
@@ -27,10 +42,9 @@ func Explain(err error) (string, bool) {
 
 // ExplainMessage is Explain for the message of a 403 response.
 func ExplainMessage(message string) (string, bool) {
-	if match := missingRule.FindStringSubmatch(message); match != nil {
-		user, verb, resource, group := match[1], match[2], match[3], match[4]
+	if r, ok := Parse(message); ok {
 		return fmt.Sprintf("%s is forbidden to %s %s: add the rule {apiGroups: [%q], resources: [%s], verbs: [%s]} to its role; Basalt carries on once it is granted",
-			user, verb, strings.TrimSuffix(resource+"."+group, "."), group, resource, verb), true
+			r.User, r.Verb, r.FullResource(), r.Group, r.Resource, r.Verb), true
 	}
 	if strings.Contains(message, "cannot set blockOwnerDeletion") || strings.Contains(message, "cannot set an ownerRef") {
 		return message + ": grant update on the owner's finalizers subresource and delete on the owned kind; Basalt carries on once they are granted", true

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/basalt-sh/basalt/internal/podstate"
 	"github.com/basalt-sh/basalt/pkg/events"
 )
 
@@ -55,7 +56,7 @@ func endTime(pod *corev1.Pod) (ended time.Time, byItself bool) {
 	failed, unfinished := false, false
 	for _, status := range containerStatuses(pod) {
 		switch exit := status.State.Terminated; {
-		case isSidecar(pod, status.Name):
+		case podstate.IsSidecar(pod, status.Name):
 		case status.State.Running != nil:
 			return ended, false
 		case exit == nil || exit.Reason == reasonContainerLost:
@@ -71,9 +72,9 @@ func endTime(pod *corev1.Pod) (ended time.Time, byItself bool) {
 	switch {
 	case ended.IsZero():
 		// With no times to go by, only a pod that was already over is deleted without grace.
-		return ended, isTerminal(pod) && !unfinished && graceOf(pod) == 0 && trueCondition(pod, corev1.DisruptionTarget) == nil
+		return ended, podstate.Ended(pod) && !unfinished && graceOf(pod) == 0 && trueCondition(pod, corev1.DisruptionTarget) == nil
 	case failed:
-		return ended, policy == corev1.RestartPolicyNever && (!unfinished || isTerminal(pod))
+		return ended, policy == corev1.RestartPolicyNever && (!unfinished || podstate.Ended(pod))
 	}
 	return ended, !unfinished && policy != corev1.RestartPolicyAlways
 }
@@ -111,7 +112,7 @@ func outcomeOf(pod *corev1.Pod) Finding {
 		if exit == nil {
 			exit = status.LastTerminationState.Terminated
 		}
-		if exit == nil || isSidecar(pod, status.Name) {
+		if exit == nil || podstate.IsSidecar(pod, status.Name) {
 			continue
 		}
 		exits++

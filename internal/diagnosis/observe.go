@@ -3,9 +3,11 @@ package diagnosis
 import (
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/basalt-sh/basalt/internal/podstate"
 	"github.com/basalt-sh/basalt/pkg/events"
 )
 
@@ -69,7 +71,7 @@ func FromPod(pod *corev1.Pod) []Observation {
 // The kubelet then kills the sidecars, and says that it has lost each container that it never made.
 func isAftermath(pod *corev1.Pod, container string, exit *corev1.ContainerStateTerminated) bool {
 	if exit.Reason != reasonContainerLost {
-		return isSidecar(pod, container) && isTerminal(pod)
+		return podstate.IsSidecar(pod, container) && podstate.Ended(pod)
 	}
 	return pod.DeletionTimestamp != nil || pod.Status.Reason != "" || slices.ContainsFunc(containerStatuses(pod), func(c corev1.ContainerStatus) bool {
 		other := c.State.Terminated
@@ -93,10 +95,11 @@ func fromExit(container string, exit *corev1.ContainerStateTerminated) Observati
 // Started reports whether a regular container is running or has run.
 // One whose process could not be started has not.
 func Started(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || slices.ContainsFunc(pod.Status.ContainerStatuses, hasRun)
+	return pod.Status.Phase == corev1.PodSucceeded || slices.ContainsFunc(pod.Status.ContainerStatuses, HasRun)
 }
 
-func hasRun(status corev1.ContainerStatus) bool {
+// HasRun reports whether a container is running or has run.
+func HasRun(status corev1.ContainerStatus) bool {
 	return status.State.Running != nil || ranBefore(status.State.Terminated) || ranBefore(status.LastTerminationState.Terminated)
 }
 
@@ -120,19 +123,6 @@ func containerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
 	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
 }
 
-func isSidecar(pod *corev1.Pod, container string) bool {
-	for i := range pod.Spec.InitContainers {
-		if c := &pod.Spec.InitContainers[i]; c.Name == container {
-			return c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
-		}
-	}
-	return false
-}
-
-func isTerminal(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
 // trueCondition returns the pod's condition of that type if its status is True.
 func trueCondition(pod *corev1.Pod, kind corev1.PodConditionType) *corev1.PodCondition {
 	for i := range pod.Status.Conditions {
@@ -141,4 +131,19 @@ func trueCondition(pod *corev1.Pod, kind corev1.PodConditionType) *corev1.PodCon
 		}
 	}
 	return nil
+}
+
+// LastSeen returns when an Event of either shape last happened.
+func LastSeen(event *corev1.Event) time.Time {
+	candidates := []time.Time{{}, event.LastTimestamp.Time, event.EventTime.Time}
+	if event.Series != nil {
+		candidates[0] = event.Series.LastObservedTime.Time
+	}
+	for _, at := range candidates {
+		// Protobuf carries years that JSON cannot.
+		if at.Unix() > 0 && at.Year() < 9999 {
+			return at
+		}
+	}
+	return event.CreationTimestamp.Time
 }

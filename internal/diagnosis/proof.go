@@ -170,7 +170,7 @@ func (s LiveState) pastSetUp() bool {
 	if s.Container == "" {
 		return s.mounted()
 	}
-	return s.everyContainer(hasRun)
+	return s.everyContainer(HasRun)
 }
 
 // containers returns the status of the signal's container, or of all if it named none.
@@ -222,7 +222,7 @@ func isBound(claim *corev1.PersistentVolumeClaim) bool {
 }
 
 func hasImage(c corev1.ContainerStatus) bool {
-	return c.ImageID != "" || hasRun(c) || waitsFor(c, "CreateContainerConfigError", "CreateContainerError", "RunContainerError", "CrashLoopBackOff")
+	return c.ImageID != "" || HasRun(c) || waitsFor(c, "CreateContainerConfigError", "CreateContainerError", "RunContainerError", "CrashLoopBackOff")
 }
 
 func failsToPull(c corev1.ContainerStatus) bool {

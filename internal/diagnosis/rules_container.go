@@ -1,5 +1,7 @@
 package diagnosis
 
+import "strings"
+
 // sandboxTopic never blames the job for the sandbox's image, which is the node's.
 func sandboxTopic() Topic {
 	return Topic{
@@ -14,7 +16,7 @@ func sandboxTopic() Topic {
 				"no ips currently available", "all cidr ranges are exhausted", "assigned 0 out of", "failed to allocate address", "no more ips"),
 			when(ImageRateLimited, "pull image ... too many requests", "pull image ... : toomanyrequests:", "pulling image ... : toomanyrequests:"),
 			when(ImageRegistryUnavailable, "failed to get sandbox image", "failed pulling image", "failed to pull image"),
-			when(LimitOOMKilled, "container init was oom-killed"),
+			when(LimitOOMKilled, initOOMKilled),
 			when(SpecInvalid, "failed to construct fqdn", "sethostname: invalid argument"),
 			when(ConfigMissingObject, `runtimeclass.node.k8s.io "" not found`),
 			when(NetworkSandbox, "network for sandbox", "network for pod", "networkplugin cni", "pod network sandbox", "cni network", "cni request"),
@@ -45,7 +47,7 @@ func containerTopic() Topic {
 			when(SecurityRejected,
 				"container has runasnonroot", "breaks non-root policy", "no matching entries in passwd file",
 				"no matching entries in group file", ": no users found", "privileged mode is disabled", "privileged containers are not allowed"),
-			when(LimitOOMKilled, "container init was oom-killed"),
+			when(LimitOOMKilled, initOOMKilled),
 			when(SpecInvalid,
 				"minimum memory limit allowed", "memory limit ... too low; should be at least", "invalid environment variable",
 				"setenv: invalid argument", "contains nul byte", "argument list too long", "unknown capability", "string field contains invalid utf-8"),
@@ -104,4 +106,11 @@ func exitTopic() Topic {
 		},
 		Otherwise: ContainerFailed,
 	}
+}
+
+const initOOMKilled = "container init was oom-killed"
+
+// KilledInSetUp reports whether the runtime ran out of the container's memory before its command began.
+func (f Finding) KilledInSetUp() bool {
+	return f.Cause == LimitOOMKilled && f.Reason != "OOMKilled" && strings.Contains(strings.ToLower(f.Message), initOOMKilled)
 }

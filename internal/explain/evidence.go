@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
@@ -129,14 +128,7 @@ func (v Evidence) refusal() (Finding, bool) {
 	return Finding{}, false
 }
 
-func lastSeen(event *corev1.Event) time.Time {
-	if event.Series != nil {
-		return event.Series.LastObservedTime.Time
-	}
-	return cmp.Or(event.EventTime.Time, event.LastTimestamp.Time, event.CreationTimestamp.Time)
-}
-
 func byLastSeen(a, b corev1.Event) int {
 	// Times are in whole seconds; a longer or greater version is a later write.
-	return cmp.Or(lastSeen(&a).Compare(lastSeen(&b)), cmp.Compare(len(a.ResourceVersion), len(b.ResourceVersion)), cmp.Compare(a.ResourceVersion, b.ResourceVersion))
+	return cmp.Or(diagnosis.LastSeen(&a).Compare(diagnosis.LastSeen(&b)), cmp.Compare(len(a.ResourceVersion), len(b.ResourceVersion)), cmp.Compare(a.ResourceVersion, b.ResourceVersion))
 }

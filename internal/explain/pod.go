@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
+	"github.com/basalt-sh/basalt/internal/excerpt"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	"github.com/basalt-sh/basalt/pkg/events"
 )
@@ -126,7 +127,7 @@ func (v Evidence) sightings(pod *corev1.Pod) []sighting {
 		found := diagnosis.Classify(diagnosis.FromEvent(event))
 		live := diagnosis.LiveState{Pod: pod, Container: found.Container, Claims: v.Claims}
 		if found.Class == events.Benign && pod.Status.Phase == corev1.PodPending || !diagnosis.Cleared(found.Cause, live) {
-			all = append(all, sighting{found, event.CreationTimestamp.Time, lastSeen(event)})
+			all = append(all, sighting{found, event.CreationTimestamp.Time, diagnosis.LastSeen(event)})
 		}
 	}
 	return all
@@ -187,10 +188,4 @@ func countPods(pods []corev1.Pod) string {
 }
 
 // clip keeps a termination message of 4 kB from filling the screen.
-func clip(text string) string {
-	const most = 600
-	if len(text) <= most {
-		return text
-	}
-	return strings.ToValidUTF8(text[:most], "") + "…"
-}
+func clip(text string) string { return excerpt.Head(text, 600) }

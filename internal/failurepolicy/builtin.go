@@ -32,8 +32,10 @@ func builtInAction(finding diagnosis.Finding) (basalt.Action, time.Duration) {
 		// A push may be in flight, and the kubelet tries again after 10, 30 and 70 seconds.
 		return basalt.ActionFail, 90 * time.Second
 	case diagnosis.ContainerFailed, diagnosis.LimitOOMKilled, diagnosis.LimitEphemeralStorage, diagnosis.LimitDeadline:
-		// The container ran, so this is for the job's own lifecycle policies.
-		return basalt.ActionWait, 0
+		if !finding.KilledInSetUp() {
+			// The container ran, so this is for the job's own lifecycle policies.
+			return basalt.ActionWait, 0
+		}
 	}
 	switch finding.Class {
 	case events.Unrecoverable:

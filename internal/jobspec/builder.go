@@ -31,7 +31,7 @@ func NewBuilder(job *batch.Job) (*Builder, error) {
 	b := &Builder{
 		job:     job,
 		tasks:   make(map[string]*vcbatch.TaskSpec, len(job.Spec.Tasks)),
-		claims:  claimNames(job),
+		claims:  ClaimNames(job),
 		plugins: plugin.Load(job, &report, field.NewPath("spec", "plugins")),
 	}
 	if len(report.Errors) > 0 {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
@@ -55,8 +56,8 @@ func ActiveDeadline(job *batch.Job) (time.Duration, bool) {
 }
 
 // Suspended reports whether a Job is to be kept without pods.
-func Suspended(job *batch.Job) bool {
-	return job.Annotations[basalt.SuspendAnnotation] == "true"
+func Suspended(object metav1.Object) bool {
+	return object.GetAnnotations()[basalt.SuspendAnnotation] == "true"
 }
 
 // KeepKeys makes wanted carry the key pair of stored, which running pods rely on, if stored has one.

@@ -19,9 +19,9 @@ const (
 	volumePrefix   = "basalt-volume-"
 )
 
-// claimNames derives the names of new claims from the Job's UID, so that they need no
+// ClaimNames returns the claim of each volume. It derives the names of new claims from the Job's UID, so that they need no
 // record, and a later Job of the same name does not inherit them.
-func claimNames(job *batch.Job) []string {
+func ClaimNames(job *batch.Job) []string {
 	names := make([]string, len(job.Spec.Volumes))
 	for i, volume := range job.Spec.Volumes {
 		names[i] = volume.VolumeClaimName

@@ -1,29 +1,20 @@
 package service
 
 import (
-	"bytes"
 	"context"
 	"fmt"
-	"io"
-	"log/slog"
-	"net/http"
 	"os"
 	"strings"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes/scheme"
 	authorization "k8s.io/client-go/kubernetes/typed/authorization/v1"
-	"k8s.io/client-go/transport"
 	"k8s.io/component-helpers/auth/rbac/validation"
 	"sigs.k8s.io/yaml"
 
 	"github.com/basalt-sh/basalt/deploy"
-	"github.com/basalt-sh/basalt/internal/denial"
 )
 
 // reportMissingPermissions waits for the API server, then prints the rules that the service lacks.
@@ -88,37 +79,4 @@ func missingRules(ctx context.Context, client authorization.AuthorizationV1Inter
 		}
 	}
 	return missing, nil
-}
-
-// logDenials makes every missing permission loud, whichever client meets it.
-func logDenials(log *slog.Logger, registry prometheus.Registerer) transport.WrapperFunc {
-	denials := promauto.With(registry).NewCounter(prometheus.CounterOpts{Name: "basalt_permission_denials_total", Help: "Requests that the API server refused for a missing permission."})
-	return func(next http.RoundTripper) http.RoundTripper {
-		return roundTripper(func(request *http.Request) (*http.Response, error) {
-			response, err := next.RoundTrip(request)
-			if err != nil || response.StatusCode != http.StatusForbidden {
-				return response, err
-			}
-			defer response.Body.Close()
-			body, err := io.ReadAll(response.Body)
-			if err != nil {
-				return nil, err
-			}
-			response.Body = io.NopCloser(bytes.NewReader(body))
-			if mend, denied := denial.ExplainMessage(statusMessage(body)); denied {
-				denials.Inc()
-				log.Error("permission denied", "path", request.URL.Path, "mend", mend)
-			}
-			return response, nil
-		})
-	}
-}
-
-// statusMessage reads a Status in JSON or protobuf.
-func statusMessage(body []byte) string {
-	var status metav1.Status
-	if _, _, err := scheme.Codecs.UniversalDeserializer().Decode(body, nil, &status); err != nil {
-		return string(body)
-	}
-	return status.Message
 }

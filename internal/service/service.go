@@ -74,6 +74,15 @@ func Main(definition Definition) int {
 	return 0
 }
 
+// Run is Main for a caller that has its own arguments and log. It returns when ctx ends.
+func Run(ctx context.Context, definition Definition, args []string, log *slog.Logger) error {
+	options, err := parseOptions(definition, args, os.LookupEnv)
+	if err != nil {
+		return err
+	}
+	return run(ctx, definition, options, log)
+}
+
 func run(ctx context.Context, definition Definition, options options, log *slog.Logger) error {
 	if definition.Chore != nil && definition.Chore() != nil {
 		return runChore(ctx, definition, options, log)

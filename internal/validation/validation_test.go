@@ -111,6 +111,16 @@ func TestLimits(t *testing.T) {
 	expectReport(t, validation.Create(chain(t, flowspec.MaxSteps+1), none), []string{"spec.flows: the limit is 1500"}, nil)
 	expectReport(t, validation.Create(jobOfTasks(t, jobspec.MaxTasks), none), nil, nil)
 	expectReport(t, validation.Create(jobOfTasks(t, jobspec.MaxTasks+1), none), []string{"spec.tasks: the limit is 1000"}, nil)
+	volumes := "kind: Job\nspec:\n  tasks: [{replicas: 1, POD}]\n  volumes:\n"
+	for i := range jobspec.MaxVolumes + 1 {
+		volumes += fmt.Sprintf("  - {mountPath: /m%d, volumeClaimName: c%d}\n", i, i)
+	}
+	expectReport(t, validation.Create(parse(t, volumes), none), []string{"spec.volumes: the limit is 100"}, nil)
+	policies := "kind: Job\nspec:\n  tasks: [{replicas: 1, POD}]\n  policies:\n"
+	for i := range jobspec.MaxPolicies + 1 {
+		policies += fmt.Sprintf("  - {exitCode: %d, action: RestartJob}\n", i+1)
+	}
+	expectReport(t, validation.Create(parse(t, policies), none), []string{"spec.policies: the limit is 300"}, nil)
 
 	policy := func(rules, pattern int) *unstructured.Unstructured {
 		return parse(t, "kind: FailurePolicy\nspec:\n  rules:\n"+strings.Repeat("  - {action: Wait, message: "+strings.Repeat("a", pattern)+"}\n", rules))

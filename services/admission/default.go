@@ -120,15 +120,20 @@ func defaultJob(job, stored *batch.Job) []string {
 		jobspec.Default(job)
 		return nil
 	}
-	if job.Spec.MinAvailable == stored.Spec.MinAvailable && minimumWasDefaulted(job.ManagedFields, stored) {
-		job.Spec.MinAvailable = 0
+	if job.Spec.MinAvailable != stored.Spec.MinAvailable || !minimumWasDefaulted(job.ManagedFields) {
+		return jobspec.DefaultUpdate(job, stored)
 	}
-	return jobspec.DefaultUpdate(job, stored)
+	// It follows the tasks down, but not up: a job that runs would fall below it.
+	job.Spec.MinAvailable = 0
+	warnings := jobspec.DefaultUpdate(job, stored)
+	if stored.Spec.MinAvailable > 0 {
+		job.Spec.MinAvailable = min(job.Spec.MinAvailable, stored.Spec.MinAvailable)
+	}
+	return warnings
 }
 
-// minimumWasDefaulted reports whether a Job's minAvailable came from a webhook, and so is to
-// follow the tasks when they are scaled. No field manager owns a value that a webhook set.
-func minimumWasDefaulted(managers []metav1.ManagedFieldsEntry, stored *batch.Job) bool {
+// minimumWasDefaulted reports whether a Job's minAvailable came from a webhook. No field manager owns a value that a webhook set.
+func minimumWasDefaulted(managers []metav1.ManagedFieldsEntry) bool {
 	owns := func(manager metav1.ManagedFieldsEntry) bool {
 		var fields struct {
 			Spec struct {
@@ -137,11 +142,5 @@ func minimumWasDefaulted(managers []metav1.ManagedFieldsEntry, stored *batch.Job
 		}
 		return manager.FieldsV1 == nil || json.Unmarshal(manager.FieldsV1.GetRawBytes(), &fields) != nil || fields.Spec.MinAvailable != nil
 	}
-	if len(managers) == 0 || slices.ContainsFunc(managers, owns) {
-		return false
-	}
-	fresh := stored.DeepCopy()
-	fresh.Spec.MinAvailable = 0
-	jobspec.Default(fresh)
-	return fresh.Spec.MinAvailable == stored.Spec.MinAvailable
+	return len(managers) > 0 && !slices.ContainsFunc(managers, owns)
 }

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
+	"github.com/basalt-sh/basalt/internal/podstate"
 	"github.com/basalt-sh/basalt/pkg/events"
 )
 
@@ -79,8 +80,8 @@ func (r *record) update(pod *corev1.Pod, listed bool, now time.Time) (news []sig
 		}
 	}
 	r.states = states
-	r.over = pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	if r.over || isReady(pod) {
+	r.over = podstate.Ended(pod)
+	if r.over || podstate.Ready(pod) {
 		r.waiting, r.latest = nil, nil
 	} else {
 		r.waiting = trim(pod)
@@ -125,12 +126,6 @@ func (r *record) bytes() int {
 		total += s.bytes()
 	}
 	return total
-}
-
-func isReady(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
 }
 
 // trim keeps only what diagnosis.Cleared reads. A pod's spec is most of its size, and may hold secrets.

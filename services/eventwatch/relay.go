@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"runtime/debug"
 	"strconv"
 	"sync"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/basalt-sh/basalt/internal/panics"
 	"github.com/basalt-sh/basalt/internal/service"
 	"github.com/basalt-sh/basalt/pkg/events"
 )
@@ -98,11 +98,12 @@ func (r *relay) Start(ctx context.Context) error {
 }
 
 func (r *relay) handle(ctx context.Context, c change) {
-	defer func() {
-		if fault := recover(); fault != nil {
-			r.rt.Log.Error("skipped an object that could not be read", "panic", fault, "stack", string(debug.Stack()))
-		}
-	}()
+	if err := panics.Catch(func() error { r.read(ctx, c); return nil }); err != nil {
+		r.rt.Log.Error("skipped an object that could not be read", "error", err)
+	}
+}
+
+func (r *relay) read(ctx context.Context, c change) {
 	switch object := c.object.(type) {
 	case *corev1.Pod:
 		r.send(ctx, r.ledger.addPod(object, c, time.Now()))

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
+	"github.com/basalt-sh/basalt/internal/excerpt"
 	"github.com/basalt-sh/basalt/pkg/events"
 )
 
@@ -59,7 +60,7 @@ func (s signal) bytes() int {
 func newSignal(f diagnosis.Finding, object events.ObjectRef, now time.Time) signal {
 	return signal{heard: now, Signal: events.Signal{
 		Cause: string(f.Cause), Class: f.Class, Origin: f.Origin, Count: 1, Object: object,
-		Reason: clip(f.Reason, maxFieldBytes), Message: clip(f.Message, maxMessageBytes), Container: clip(f.Container, maxFieldBytes),
+		Reason: excerpt.Ends(f.Reason, maxFieldBytes), Message: excerpt.Ends(f.Message, maxMessageBytes), Container: excerpt.Ends(f.Container, maxFieldBytes),
 	}}
 }
 
@@ -102,10 +103,10 @@ func judge(event *corev1.Event) verdict {
 func signalOfEvent(event *corev1.Event, now time.Time) signal {
 	about := event.InvolvedObject
 	s := newSignal(diagnosis.Classify(diagnosis.FromEvent(event)), events.ObjectRef{
-		APIVersion: clip(about.APIVersion, maxFieldBytes), Kind: clip(about.Kind, maxFieldBytes),
-		Namespace: about.Namespace, Name: clip(about.Name, maxFieldBytes), UID: clip(string(about.UID), maxFieldBytes),
+		APIVersion: excerpt.Ends(about.APIVersion, maxFieldBytes), Kind: excerpt.Ends(about.Kind, maxFieldBytes),
+		Namespace: about.Namespace, Name: excerpt.Ends(about.Name, maxFieldBytes), UID: excerpt.Ends(string(about.UID), maxFieldBytes),
 	}, now)
-	s.Count, s.ObservedAt = countOf(event), timeOf(event).UTC()
+	s.Count, s.ObservedAt = countOf(event), diagnosis.LastSeen(event).UTC()
 	s.id = events.NewID("event", string(event.UID), strconv.Itoa(int(s.Count)), strconv.FormatInt(s.ObservedAt.UnixMicro(), 10), s.Message)
 	return s
 }
@@ -115,20 +116,6 @@ func countOf(event *corev1.Event) int32 {
 		return event.Series.Count
 	}
 	return max(event.Count, 1)
-}
-
-func timeOf(event *corev1.Event) time.Time {
-	candidates := []time.Time{{}, event.LastTimestamp.Time, event.EventTime.Time}
-	if event.Series != nil {
-		candidates[0] = event.Series.LastObservedTime.Time
-	}
-	for _, at := range candidates {
-		// Protobuf carries years that JSON cannot.
-		if at.Unix() > 0 && at.Year() < 9999 {
-			return at
-		}
-	}
-	return event.CreationTimestamp.Time
 }
 
 // signalsOfPod returns what a pod's status says. A state carries no time of its
@@ -173,14 +160,4 @@ func ownerOf(pod *corev1.Pod) *events.ObjectRef {
 		return nil
 	}
 	return &events.ObjectRef{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name, UID: string(owner.UID)}
-}
-
-// clip cuts the middle out of a long text, since an error's root is at its end. The result is a copy, so the original can be freed.
-func clip(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	const mark = " [...] "
-	half := (limit - len(mark)) / 2
-	return strings.ToValidUTF8(text[:half]+mark+text[len(text)-half:], "")
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/basalt-sh/basalt/internal/service"
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
 	"github.com/basalt-sh/basalt/services/scheduler/plan"
 	"github.com/basalt-sh/basalt/services/scheduler/rules"
@@ -104,7 +105,7 @@ func (b *binder) confirm(ctx context.Context, known *scheduling.PodGroup) bool {
 	live := &scheduling.PodGroup{}
 	if err := b.rt.Manager.GetAPIReader().Get(ctx, client.ObjectKeyFromObject(known), live); err != nil || live.UID != known.UID {
 		// The watch has yet to bring the news, or the API server is away. Do not ask again at once.
-		pause(ctx, 250*time.Millisecond)
+		service.Pause(ctx, 250*time.Millisecond)
 		return false
 	}
 	if live.Spec.MinMember == known.Spec.MinMember && equality.Semantic.DeepEqual(live.Spec.MinTaskMember, known.Spec.MinTaskMember) {
@@ -195,7 +196,7 @@ func (b *binder) bind(ctx context.Context, a plan.Assignment, dry bool) error {
 		case isRefusal(err, tries):
 			return err
 		}
-		if !pause(ctx, min(time.Duration(tries)*100*time.Millisecond, 2*time.Second)) {
+		if !service.Pause(ctx, min(time.Duration(tries)*100*time.Millisecond, 2*time.Second)) {
 			return err
 		}
 	}
@@ -212,16 +213,6 @@ func isRefusal(err error, tries int) bool {
 		return tries >= serverErrorTries
 	}
 	return true
-}
-
-// pause waits, and reports whether ctx is still live.
-func pause(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(duration):
-		return true
-	}
 }
 
 // prepare gets a gang's volumes and devices ready, on goroutines of its own. The first failure stops the rest.

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/basalt-sh/basalt/internal/service"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	"github.com/basalt-sh/basalt/services/scheduler/plan"
 )
@@ -59,7 +60,7 @@ func (l *loop) evictAll(ctx context.Context, e plan.Eviction) (stay []*corev1.Po
 	}
 	return forEachPod(e.Pods, func(pod *corev1.Pod) error {
 		err := l.evictPod(ctx, pod, false)
-		for tries := 1; err != nil && tries < evictTries && pause(ctx, time.Duration(tries)*250*time.Millisecond); tries++ {
+		for tries := 1; err != nil && tries < evictTries && service.Pause(ctx, time.Duration(tries)*250*time.Millisecond); tries++ {
 			err = l.evictPod(ctx, pod, false)
 		}
 		if err == nil {

@@ -2,18 +2,13 @@ package scheduler
 
 import (
 	"context"
-	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/informers"
-	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
-	"k8s.io/client-go/rest"
 
-	"github.com/basalt-sh/basalt/internal/service"
 	"github.com/basalt-sh/basalt/services/scheduler/plan"
 )
 
@@ -24,21 +19,19 @@ const (
 	retryEvery = 5 * time.Minute
 )
 
-// loop owns the planner. It runs in the replica that leads.
+// loop owns a planner, and the watches and workers around it.
 type loop struct {
-	rt        *service.Runtime
-	options   *options
-	client    kubernetes.Interface
+	*leader
 	informers informers.SharedInformerFactory
 	pods      corelisters.PodLister
-	metrics   *metrics
 	inbox     inbox
-	// loading is true from when this replica leads until its first pass.
-	loading atomic.Bool
+	planner   *plan.Planner
+	// presenting is the object of which the planner is being told.
+	presenting metav1.Object
 
 	binder  *binder
 	reports *reports
-	// workers are the goroutines that write. Start waits for them.
+	// workers are the goroutines that write. start waits for them.
 	workers sync.WaitGroup
 	// preparing cancels the preparations in flight. Only the loop's goroutine uses it.
 	preparing map[plan.Ticket]context.CancelFunc
@@ -69,48 +62,32 @@ func (in *inbox) take() []func(*plan.Planner) {
 	return queued
 }
 
-func newLoop(rt *service.Runtime, o *options) (*loop, error) {
-	config := rest.CopyConfig(rt.Config)
-	config.ContentType = runtime.ContentTypeProtobuf
-	config.AcceptContentTypes = runtime.ContentTypeProtobuf + "," + runtime.ContentTypeJSON
-	client, err := kubernetes.NewForConfig(config)
-	if err != nil {
-		return nil, err
-	}
+func newLoop(s *leader) *loop {
 	l := &loop{
-		rt: rt, options: o, client: client, metrics: newMetrics(rt.Metrics),
-		informers: informers.NewSharedInformerFactoryWithOptions(client, 0, informers.WithTransform(newTrimmer().trim)),
+		leader:    s,
+		informers: informers.NewSharedInformerFactoryWithOptions(s.client, 0, informers.WithTransform(newTrimmer().trim)),
 		inbox:     inbox{bell: make(chan struct{}, 1)},
 		preparing: map[plan.Ticket]context.CancelFunc{},
 	}
 	l.pods = l.informers.Core().V1().Pods().Lister()
 	l.binder = newBinder(l)
 	l.reports = newReports(l)
-	return l, nil
+	return l
 }
 
-func (l *loop) ready() error {
-	if l.loading.Load() {
-		return errors.New("the cluster's state is still being read")
-	}
-	return nil
-}
-
-// Start runs the scheduler until ctx ends.
-func (l *loop) Start(ctx context.Context) error {
-	l.loading.Store(true)
+// start schedules until ctx ends.
+func (l *loop) start(ctx context.Context) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer l.workers.Wait()
 	defer cancel()
 	l.binder.start(ctx)
 	l.reports.start(ctx)
-	planner, err := l.watch(ctx)
-	if err != nil {
+	if l.planner, err = l.watch(ctx); err != nil {
 		return err
 	}
 	l.workers.Go(func() { l.watchSickNodes(ctx) })
 	l.rt.Log.Info("scheduling", "names", l.options.plan.SchedulerNames, "preemption", l.options.plan.Preemption)
-	l.run(ctx, planner)
+	l.run(ctx, l.planner)
 	return nil
 }
 
@@ -126,7 +103,7 @@ func (l *loop) run(ctx context.Context, planner *plan.Planner) {
 		} else {
 			alarm.Reset(time.Until(wakeAt))
 		}
-		l.loading.Store(false)
+		l.current.Store(l)
 		if usageDue == nil {
 			usageDue = time.After(usageEvery)
 		}

@@ -13,7 +13,7 @@ import (
 type metrics struct {
 	pass, placement           prometheus.Histogram
 	queueWait                 *prometheus.HistogramVec
-	bound, refusals           prometheus.Counter
+	bound, refusals, panics   prometheus.Counter
 	evictions                 *prometheus.CounterVec
 	avoided                   prometheus.Gauge
 	waiting, allocated, share *prometheus.GaugeVec
@@ -38,6 +38,7 @@ func newMetrics(registerer prometheus.Registerer) *metrics {
 		}, []string{"queue"}),
 		bound:    auto.NewCounter(prometheus.CounterOpts{Name: prefix + "pods_bound_total", Help: "Pods bound to nodes."}),
 		refusals: auto.NewCounter(prometheus.CounterOpts{Name: prefix + "bind_refusals_total", Help: "Binds that the API server refused."}),
+		panics:   auto.NewCounter(prometheus.CounterOpts{Name: prefix + "panics_total", Help: "Panics of the planner, each followed by a new read of the cluster."}),
 		evictions: auto.NewCounterVec(prometheus.CounterOpts{
 			Name: prefix + "evictions_total", Help: "Pods evicted, for a preemption or in the release of a partial gang.",
 		}, []string{"cause"}),

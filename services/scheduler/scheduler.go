@@ -91,7 +91,7 @@ func (o *options) setup(ctx context.Context, rt *service.Runtime) error {
 	if err := o.guard.AwaitNoScheduler(ctx, rt, o.plan.SchedulerNames...); err != nil {
 		return err
 	}
-	l, err := newLoop(rt, o)
+	l, err := newLeader(rt, o)
 	if err != nil {
 		return err
 	}

@@ -28,11 +28,14 @@ import (
 // source is an informer of client-go's or of the manager's.
 type source interface {
 	AddEventHandler(toolscache.ResourceEventHandler) (toolscache.ResourceEventHandlerRegistration, error)
+	RemoveEventHandler(toolscache.ResourceEventHandlerRegistration) error
 }
 
 // feeds gathers the handlers that pass objects to the planner.
 type feeds struct {
-	inbox  *inbox
+	*loop
+	// ctx ends the feeds. The manager's informers outlive it.
+	ctx    context.Context
 	synced []toolscache.InformerSynced
 	errs   []error
 }
@@ -44,7 +47,7 @@ func feed[T metav1.Object](f *feeds, from source, set, remove func(*plan.Planner
 			object = tombstone.Obj
 		}
 		if typed, ok := object.(T); ok {
-			f.inbox.post(func(p *plan.Planner) { apply(p, typed) })
+			f.inbox.post(func(p *plan.Planner) { f.present(typed, func() { apply(p, typed) }) })
 		}
 	}
 	registration, err := from.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
@@ -59,6 +62,7 @@ func feed[T metav1.Object](f *feeds, from source, set, remove func(*plan.Planner
 	})
 	if f.errs = append(f.errs, err); err == nil {
 		f.synced = append(f.synced, registration.HasSynced)
+		context.AfterFunc(f.ctx, func() { _ = from.RemoveEventHandler(registration) })
 	}
 }
 
@@ -74,7 +78,7 @@ func (l *loop) watch(ctx context.Context) (*plan.Planner, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &feeds{inbox: &l.inbox, synced: []toolscache.InformerSynced{placementRules.Synced}}
+	f := &feeds{loop: l, ctx: ctx, synced: []toolscache.InformerSynced{placementRules.Synced}}
 	l.feedBuiltIn(f)
 	if err := l.feedCustom(ctx, f); err != nil {
 		return nil, err

@@ -184,7 +184,7 @@ spec:
 			}
 			for _, workers := range []int{5, 1} {
 				e.Must(apply(patchType, "app", workers))
-				if int(job.Spec.MinAvailable) != workers+1 {
+				if int(job.Spec.MinAvailable) != min(workers, 3)+1 {
 					t.Errorf("with %d workers, minAvailable = %d", workers, job.Spec.MinAvailable)
 				}
 			}

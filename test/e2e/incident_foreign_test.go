@@ -82,6 +82,16 @@ func TestOnlyALabelledPlainJobIsFailed(t *testing.T) {
 	}
 }
 
+func TestAPlainJobWithAMissingExecutableDoesNotSpendItsBackoffLimit(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	e.AddNodes(1, "")
+	job := plainJob(e, "typo", "registry.test/app")
+	job.Spec.BackoffLimit, job.Spec.Template.Annotations = new(int32(6)), map[string]string{sim.ExitCode: sim.StartError}
+	e.Create(job)
+	plainJobFails(e, job, "container.bad-command")
+}
+
 func TestRetryOnAPlainJobSpendsNoBackoffLimit(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)

@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -48,6 +50,9 @@ func TestASlowVolumeIsWaitedForAndTheBusTellsIt(t *testing.T) {
 	incident := e.AwaitIncident(job, "volume.claim-unbound")
 	if incident.Deadline == nil || incident.Deadline.Sub(incident.Since.Time).Round(time.Minute) != 10*time.Minute || incident.Action != basalt.ActionFail {
 		t.Errorf("incident %+v, want Fail after 10 minutes", incident)
+	}
+	if reason := printedColumn(e, job, "REASON"); reason != "volume.claim-unbound" {
+		t.Errorf("kubectl get shows the reason %q", reason)
 	}
 	e.Holds(job, "to wait", 10*time.Second, func() bool { return job.Status.State.Phase == vcbatch.Pending })
 	e.Create(&corev1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: e.Unique("data")}, Spec: corev1.PersistentVolumeSpec{
@@ -160,4 +165,19 @@ func TestAnInvalidJobIsRefusedWithItsFieldsAndMends(t *testing.T) {
 			}
 		}
 	}
+}
+
+// printedColumn returns what kubectl get shows for a Job under a heading.
+func printedColumn(e *harness.Env, job *batch.Job, heading string) string {
+	text, err := e.Clientset.Discovery().RESTClient().Get().AbsPath("/apis", batch.GroupVersion().String(), "namespaces", job.Namespace, "jobs", job.Name).
+		SetHeader("Accept", "application/json;as=Table;v=v1;g=meta.k8s.io").DoRaw(e.Ctx)
+	e.Must(err)
+	var table metav1.Table
+	e.Must(json.Unmarshal(text, &table))
+	for i, column := range table.ColumnDefinitions {
+		if strings.EqualFold(column.Name, heading) {
+			return fmt.Sprint(table.Rows[0].Cells[i])
+		}
+	}
+	return ""
 }

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -107,16 +106,6 @@ func (p Process) Restart(args ...string) {
 	}
 	p.end(syscall.SIGTERM)
 	p.AwaitReady()
-}
-
-// Pause freezes the process, with its connections open, until resume is called.
-func (p Process) Pause() (resume func()) {
-	p.env.T.Helper()
-	pid := p.PID()
-	p.signal(pid, syscall.SIGSTOP)
-	resume = sync.OnceFunc(func() { p.signal(pid, syscall.SIGCONT) })
-	p.env.T.Cleanup(resume)
-	return resume
 }
 
 // AwaitReady waits until the process runs and, if it is a service, NATS or the API server, answers.

@@ -208,6 +208,12 @@ func (c cluster) runOrdinaryDeployment() {
 }
 
 func admissionDown(c cluster) {
+	c.kubectl("-n", system, "scale", "deployment/basalt-admission", "--replicas=1")
+	stop := c.keepSubmitting()
+	c.Eventually("one replica to be left", func() bool {
+		return strings.Count(c.kubectl("-n", system, "get", "pods", "-o", "name"), "basalt-admission-") == 1
+	})
+	stop()
 	c.kubectl("-n", system, "scale", "deployment/basalt-admission", "--replicas=0")
 	c.Eventually("Jobs to be refused", func() bool { return c.TryCreate(c.script("probe", 1, "true").Build(), client.DryRunAll) != nil })
 	c.runOrdinaryDeployment()

@@ -11,12 +11,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/basalt-sh/basalt/internal/denial"
 )
 
-var (
-	failedWebhook = regexp.MustCompile(`failed calling webhook "[^"]*\.basalt\.sh"`)
-	deniedRequest = regexp.MustCompile(`User "([^"]*)" cannot (\w+) resource "([^"]*)" in API group "([^"]*)"(?: in the namespace "([^"]*)")?`)
-)
+var failedWebhook = regexp.MustCompile(`failed calling webhook "[^"]*\.basalt\.sh"`)
 
 // Describe says what went wrong and what to do about it. An error that it does not know keeps its own text.
 func (f *Flags) Describe(err error) string {
@@ -59,15 +58,14 @@ func missingKind(err error) (name string, missing bool) {
 }
 
 func describeForbidden(err error) string {
-	parts := deniedRequest.FindStringSubmatch(err.Error())
-	if parts == nil {
+	r, ok := denial.Parse(err.Error())
+	if !ok {
 		return err.Error()
 	}
-	user, verb, resource, namespace := parts[1], parts[2], strings.TrimSuffix(parts[3]+"."+parts[4], "."), parts[5]
-	if namespace == "" {
-		return fmt.Sprintf("forbidden: %s lacks permission to %s %s across the cluster; ask an administrator for a ClusterRole that allows it", user, verb, resource)
+	if r.Namespace == "" {
+		return fmt.Sprintf("forbidden: %s lacks permission to %s %s across the cluster; ask an administrator for a ClusterRole that allows it", r.User, r.Verb, r.FullResource())
 	}
-	return fmt.Sprintf("forbidden: %s lacks permission to %s %s in namespace %s; choose another with -n, or ask an administrator for a Role that allows it", user, verb, resource, namespace)
+	return fmt.Sprintf("forbidden: %s lacks permission to %s %s in namespace %s; choose another with -n, or ask an administrator for a Role that allows it", r.User, r.Verb, r.FullResource(), r.Namespace)
 }
 
 // Unusable reports whether err means that no other request would fare better.

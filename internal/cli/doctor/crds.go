@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/basalt-sh/basalt/deploy"
+	"github.com/basalt-sh/basalt/internal/excerpt"
 	"github.com/basalt-sh/basalt/internal/explain"
 )
 
@@ -54,7 +55,7 @@ func (d *Doctor) checkCRDs(ctx context.Context) ([]Result, error) {
 		case err != nil:
 			return nil, err
 		case len(lacking) > 0:
-			results = append(results, Result{Failed, checkCRDs, fmt.Sprintf("%s is Volcano's or out of date: it drops %s", shipped.Name, some(lacking, 3)), installCRDs})
+			results = append(results, Result{Failed, checkCRDs, fmt.Sprintf("%s is Volcano's or out of date: it drops %s", shipped.Name, excerpt.List(lacking, 3)), installCRDs})
 		}
 	}
 	switch {

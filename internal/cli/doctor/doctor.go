@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -109,12 +108,4 @@ func judgeLease(check string, lease *coordinationv1.Lease, now time.Time) Result
 		return Result{Failed, check, fmt.Sprintf("%s last renewed the Lease %s ago, by this machine's clock", holder, silent.Round(time.Second)), mend}
 	}
 	return Result{Verdict: OK, Check: check, Detail: holder}
-}
-
-// some lists the first few items and counts the rest.
-func some(items []string, most int) string {
-	if len(items) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
-	}
-	return strings.Join(items, ", ")
 }

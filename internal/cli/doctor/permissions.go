@@ -12,6 +12,7 @@ import (
 	"k8s.io/component-helpers/auth/rbac/validation"
 
 	"github.com/basalt-sh/basalt/deploy"
+	"github.com/basalt-sh/basalt/internal/excerpt"
 )
 
 type request = authorizationv1.ResourceAttributes
@@ -45,7 +46,7 @@ func (d *Doctor) checkPermissions(ctx context.Context, service string) Result {
 	case len(denied) == 0:
 		return Result{Verdict: OK, Check: check, Detail: fmt.Sprintf("%s/%s has all that it needs", d.Namespace, account)}
 	}
-	return Result{Failed, check, fmt.Sprintf("%s/%s may not %s", d.Namespace, account, some(denied, 6)),
+	return Result{Failed, check, fmt.Sprintf("%s/%s may not %s", d.Namespace, account, excerpt.List(denied, 6)),
 		fmt.Sprintf("Install or upgrade the chart, or add those rules to the ClusterRole and Role %s; they are in deploy/charts/%s/rbac.", account, service)}
 }
 
@@ -68,7 +69,7 @@ func (d *Doctor) checkOwnPermissions(ctx context.Context) Result {
 	case len(denied) == 0:
 		return Result{Verdict: OK, Check: check, Detail: "you can run jobs in " + d.Cluster.Namespace}
 	}
-	return Result{Warning, check, fmt.Sprintf("in %s you may not %s", d.Cluster.Namespace, some(denied, 6)), "Choose another namespace with -n, or ask to be bound to the role edit in this one."}
+	return Result{Warning, check, fmt.Sprintf("in %s you may not %s", d.Cluster.Namespace, excerpt.List(denied, 6)), "Choose another namespace with -n, or ask to be bound to the role edit in this one."}
 }
 
 // requestsFor spells rules out as one request for each verb on each resource, which any authorizer can answer.

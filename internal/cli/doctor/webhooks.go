@@ -14,6 +14,7 @@ import (
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 
 	"github.com/basalt-sh/basalt/internal/cli/cluster"
+	"github.com/basalt-sh/basalt/internal/excerpt"
 	"github.com/basalt-sh/basalt/internal/webhookconfig"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 )
@@ -30,10 +31,10 @@ func (d *Doctor) checkRegistrations(ctx context.Context) Result {
 	}
 	missing := slices.DeleteFunc(namesIn(webhookconfig.Configurations(admissionv1.WebhookClientConfig{})), func(name string) bool { return slices.Contains(registered, name) })
 	if len(missing) > 0 {
-		return Result{Failed, check, "not registered: " + some(missing, 3), "Install or upgrade the admission chart."}
+		return Result{Failed, check, "not registered: " + excerpt.List(missing, 3), "Install or upgrade the admission chart."}
 	}
 	if stale := slices.DeleteFunc(registered, func(name string) bool { return !strings.HasSuffix(name, ".volcano.sh") }); len(stale) > 0 {
-		return Result{Failed, check, "Volcano's are still registered: " + some(stale, 3), "Delete the webhook configurations named volcano-admission-service-*."}
+		return Result{Failed, check, "Volcano's are still registered: " + excerpt.List(stale, 3), "Delete the webhook configurations named volcano-admission-service-*."}
 	}
 	return Result{Verdict: OK, Check: check, Detail: "all are registered"}
 }

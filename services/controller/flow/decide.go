@@ -9,7 +9,10 @@ import (
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 	vcflow "volcano.sh/apis/pkg/apis/flow/v1alpha1"
 
+	"github.com/basalt-sh/basalt/internal/excerpt"
 	"github.com/basalt-sh/basalt/internal/flowspec"
+	"github.com/basalt-sh/basalt/internal/jobspec"
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 	flowapi "github.com/basalt-sh/basalt/pkg/apis/flow/v1alpha1"
 	"github.com/basalt-sh/basalt/services/controller/reconciling"
@@ -61,6 +64,9 @@ func decide(f facts) decision {
 	default:
 		d.start = advance(current, g, f.obstacles)
 		d.status.Reason, d.status.Message = progress(current)
+		if jobspec.Suspended(f.flow) {
+			d.start, d.status.Reason, d.status.Message = nil, reasonSuspended, "no step starts until the annotation "+basalt.SuspendAnnotation+" is removed"
+		}
 	}
 	boundMessages(&d.status)
 	return d
@@ -201,7 +207,7 @@ func conclude(before flowapi.JobFlowStatus, phase vcflow.Phase, steps []flowapi.
 		return reasonStepFailed, "a step failed"
 	}
 	failed := steps[culprit]
-	message = withDetail(fmt.Sprintf("step %s failed (%s)", failed.Name, failed.Reason), reconciling.Shorten(failed.Message, reconciling.MaxMessage/2))
+	message = withDetail(fmt.Sprintf("step %s failed (%s)", failed.Name, failed.Reason), excerpt.Head(failed.Message, reconciling.MaxMessage/2))
 	if skipped := named(steps, flowapi.StepSkipped); len(skipped) > 0 {
 		message += "; skipped: " + enumerate(skipped)
 	}
@@ -210,10 +216,10 @@ func conclude(before flowapi.JobFlowStatus, phase vcflow.Phase, steps []flowapi.
 
 // boundMessages keeps the status small however many steps have something to say.
 func boundMessages(status *flowapi.JobFlowStatus) {
-	status.Message = reconciling.Shorten(status.Message, reconciling.MaxMessage)
+	status.Message = excerpt.Head(status.Message, reconciling.MaxMessage)
 	limit := min(reconciling.MaxMessage, max(minMessage, messageBudget/max(1, len(status.Steps))))
 	for i := range status.Steps {
-		status.Steps[i].Message = reconciling.Shorten(status.Steps[i].Message, limit)
+		status.Steps[i].Message = excerpt.Head(status.Steps[i].Message, limit)
 	}
 }
 

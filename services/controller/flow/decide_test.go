@@ -266,3 +266,13 @@ func TestHistoryOfAJobIsBounded(t *testing.T) {
 		{State: vcbatch.Restarting, StartTimestamp: metav1.Unix(29, 0)},
 	})
 }
+
+func TestASuspendedFlowStartsNoStep(t *testing.T) {
+	f := newFacts("a b:a")
+	f.set("a", vcbatch.Completed)
+	f.flow.Annotations = map[string]string{basalt.SuspendAnnotation: "true"}
+	expect(t, "steps started", f.pass(), nil)
+	expect(t, "reason", f.flow.Status.Reason, "Suspended")
+	f.flow.Annotations = nil
+	expect(t, "steps started", f.pass(), []string{"b"})
+}

@@ -10,6 +10,7 @@ import (
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 	vcflow "volcano.sh/apis/pkg/apis/flow/v1alpha1"
 
+	"github.com/basalt-sh/basalt/internal/excerpt"
 	"github.com/basalt-sh/basalt/internal/flowspec"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
@@ -27,6 +28,7 @@ const (
 	reasonFlowEnded       = "FlowEnded"
 	reasonStepFailed      = "StepFailed"
 	reasonStepsRunning    = "StepsRunning"
+	reasonSuspended       = "Suspended"
 	reasonInvalidSpec     = "InvalidSpec"
 )
 
@@ -141,11 +143,4 @@ func withDetail(summary, detail string) string {
 	return summary + ": " + detail
 }
 
-// enumerate lists the first few of some names.
-func enumerate(names []string) string {
-	const shown = 5
-	if len(names) <= shown {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-}
+func enumerate(names []string) string { return excerpt.List(names, 5) }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/basalt-sh/basalt/internal/failurepolicy"
@@ -32,6 +31,10 @@ type Workload struct {
 	Started func(task string) bool
 	// Refusal is the API server's refusal to create a pod, while it lasts.
 	Refusal *batch.Blocker
+	// RefusedAt is when that was last heard. It is zero if the caller itself keeps asking.
+	RefusedAt time.Time
+	// JudgeEnded asks for incidents about pods that failed without starting. A Volcano Job's lifecycle deals with its own.
+	JudgeEnded bool
 	// Withhold says why the caller cannot take an action, or returns "" if it can. It may be nil.
 	// An incident whose action is withheld expires once, and stays open with the reason.
 	Withhold func(basalt.Action) string
@@ -97,35 +100,7 @@ func changeOf(verb events.Verb, workload events.ObjectRef, incident basalt.Incid
 }
 
 func (a *Assessment) wakeBy(at time.Time) {
-	if a.WakeAt.IsZero() || at.Before(a.WakeAt) {
+	if !at.IsZero() && (a.WakeAt.IsZero() || at.Before(a.WakeAt)) {
 		a.WakeAt = at
 	}
-}
-
-func refOf(object client.Object) events.ObjectRef {
-	ref := events.ObjectRef{Namespace: object.GetNamespace(), Name: object.GetName(), UID: string(object.GetUID())}
-	if _, ok := object.(*batch.Job); ok {
-		ref.APIVersion, ref.Kind = batch.GroupVersion().String(), "Job"
-	} else {
-		ref.APIVersion, ref.Kind = object.GetObjectKind().GroupVersionKind().ToAPIVersionAndKind()
-	}
-	return ref
-}
-
-// OwnerOf returns the workload that a pod belongs to: its controller, or else the pod itself.
-func OwnerOf(pod *corev1.Pod) events.ObjectRef {
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		return events.ObjectRef{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: pod.Namespace, Name: owner.Name, UID: string(owner.UID)}
-	}
-	return events.ObjectRef{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID)}
-}
-
-// IsVolcanoJob reports whether a workload is a Volcano Job.
-func IsVolcanoJob(ref events.ObjectRef) bool {
-	return ref.Kind == "Job" && ref.APIVersion == batch.GroupVersion().String()
-}
-
-// IsPlainJob reports whether a workload is a batch/v1 Job.
-func IsPlainJob(ref events.ObjectRef) bool {
-	return ref.Kind == "Job" && ref.APIVersion == "batch/v1"
 }

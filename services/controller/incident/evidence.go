@@ -3,13 +3,13 @@ package incident
 import (
 	"container/list"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
+	"github.com/basalt-sh/basalt/internal/excerpt"
 	"github.com/basalt-sh/basalt/pkg/events"
 )
 
@@ -115,7 +115,7 @@ func (e *evidence) add(signal *events.Signal, now time.Time) bool {
 func traceOf(signal *events.Signal, arrival uint64) trace {
 	observation := diagnosis.Observation{
 		Origin: signal.Origin, Kind: signal.Object.Kind, Container: signal.Container,
-		Reason: clip(signal.Reason, 128), Message: clip(signal.Message, maxMessageBytes),
+		Reason: excerpt.Ends(signal.Reason, 128), Message: excerpt.Ends(signal.Message, maxMessageBytes),
 	}
 	at := signal.ObservedAt.Truncate(time.Second)
 	return trace{Finding: diagnosis.Finding{Observation: observation, Cause: diagnosis.Cause(signal.Cause), Class: signal.Class}, first: at, last: at, arrival: arrival}
@@ -200,12 +200,4 @@ func (e *evidence) size() int {
 	e.mutex.Lock()
 	defer e.mutex.Unlock()
 	return e.bytes
-}
-
-// clip shortens text to about limit bytes. It cuts the middle, as an error's root is at its end.
-func clip(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit/2]+" ... "+text[len(text)-limit/2:], "")
 }

@@ -7,6 +7,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/basalt-sh/basalt/internal/panics"
+	"github.com/basalt-sh/basalt/internal/podstate"
 	"github.com/basalt-sh/basalt/pkg/events"
 )
 
@@ -55,7 +57,11 @@ func (t *Tracker) hear(ctx context.Context, event events.Event) error {
 		t.metrics.heard(event.Time, now)
 		t.wakers.wake(t.hearing.heartbeat(event.Time, data.Namespaces, now)...)
 	case *events.Signal:
-		t.wakers.wake(t.hearing.signal(t.file(ctx, data, now), now)...)
+		var concerned []events.ObjectRef
+		if err := panics.Catch(func() error { concerned = t.file(ctx, data, now); return nil }); err != nil {
+			t.log.Error("skipped a signal", "id", event.ID, "error", err)
+		}
+		t.wakers.wake(t.hearing.signal(concerned, now)...)
 	}
 	return nil
 }
@@ -92,7 +98,7 @@ func (t *Tracker) fileForPod(ctx context.Context, signal *events.Signal, now tim
 		}
 		return []events.ObjectRef{OwnerOf(pod)}
 	}
-	if hasEnded(pod) || signal.Class == events.Benign && HasStarted(pod) || !mayBeTracked(pod) {
+	if podstate.Ended(pod) || signal.Class == events.Benign && HasStarted(pod) || !mayBeTracked(pod) {
 		return nil
 	}
 	owner := OwnerOf(pod)
@@ -126,20 +132,11 @@ func (t *Tracker) stillMatters(ctx context.Context, ref events.ObjectRef, now ti
 	switch ref.Kind {
 	case kindPod:
 		pod := &corev1.Pod{}
-		return t.isCached(ctx, ref, pod) && mayBeTracked(pod) && !hasEnded(pod) && !isReady(pod)
+		return t.isCached(ctx, ref, pod) && mayBeTracked(pod) && !podstate.Ended(pod) && !podstate.Ready(pod)
 	case kindClaim:
 		claim := &corev1.PersistentVolumeClaim{}
 		return t.isCached(ctx, ref, claim) && claim.Status.Phase != corev1.ClaimBound
 	}
 	_, at := t.LastRefusal(ref)
 	return now.Sub(at) < RefusalLife
-}
-
-func isReady(pod *corev1.Pod) bool {
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodReady {
-			return condition.Status == corev1.ConditionTrue
-		}
-	}
-	return false
 }

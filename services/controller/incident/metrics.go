@@ -11,6 +11,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
+	"github.com/basalt-sh/basalt/internal/podstate"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	"github.com/basalt-sh/basalt/pkg/events"
 )
@@ -163,7 +164,7 @@ func heldBy(pods []*corev1.Pod, open []basalt.Incident) corev1.ResourceList {
 	}
 	held := corev1.ResourceList{}
 	for _, pod := range pods {
-		if pod.Spec.NodeName == "" || hasEnded(pod) {
+		if pod.Spec.NodeName == "" || podstate.Ended(pod) {
 			continue
 		}
 		for resource, quantity := range resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}) {

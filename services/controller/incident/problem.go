@@ -10,6 +10,7 @@ import (
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
 	"github.com/basalt-sh/basalt/internal/failurepolicy"
+	"github.com/basalt-sh/basalt/internal/podstate"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 )
 
@@ -24,6 +25,10 @@ type problem struct {
 	rule  failurepolicy.Rule
 	// paused says why the problem cannot expire for now.
 	paused string
+	// resumeAt, if set, is when that ends by itself.
+	resumeAt time.Time
+	// unverified is set if it is about a missing object that Basalt cannot look for.
+	unverified bool
 	// grace is how long it may last before it is worth an incident.
 	grace time.Duration
 	// since is when its clock started.
@@ -60,8 +65,8 @@ func (s *situation) problemsOf(pod *corev1.Pod) []*problem {
 	if pod.DeletionTimestamp != nil {
 		return s.stuckTerminating(pod)
 	}
-	if hasEnded(pod) {
-		return nil
+	if podstate.Ended(pod) {
+		return s.neverStarted(pod)
 	}
 	traces := s.tracesOf(pod)
 	var problems []*problem
@@ -70,12 +75,16 @@ func (s *situation) problemsOf(pod *corev1.Pod) []*problem {
 		if found.paused == "" {
 			found.paused = workInProgress(pod, traces, trouble)
 		}
+		if queued, until := queuedBehindPull(pod, traces, trouble, s.now); queued && found.paused == "" && found.rule.Timeout > 0 {
+			found.paused, found.resumeAt = "the kubelet has been busy with another container's image", until
+		}
 		// A container that cannot be started is also said to crash.
 		if found.Cause != diagnosis.ContainerCrashBackoff || !slices.ContainsFunc(problems, func(p *problem) bool { return p.Container == found.Container }) {
 			problems = append(problems, found)
 		}
 	}
-	return append(problems, s.problemsInState(pod, traces, len(problems) > 0)...)
+	explained := slices.ContainsFunc(problems, func(p *problem) bool { return p.Cause != diagnosis.Unknown })
+	return append(problems, s.problemsInState(pod, traces, explained)...)
 }
 
 // byStage groups the traces that describe one problem, earliest stage first.
@@ -112,6 +121,10 @@ func (s *situation) problemFrom(pod *corev1.Pod, trouble []trace) *problem {
 				found.Cause, found.Class, found.rule = t.Cause, t.Class, rule
 			}
 		}
+	}
+	if _, named := missingIn(found.trace); found.Cause == diagnosis.ConfigMissingObject && found.stage == stageMount {
+		// For a container the kubelet looks every few seconds, and for a volume only every few minutes.
+		found.unverified = s.cannotLook || !named
 	}
 	if found.restored {
 		s.restore(found)

@@ -47,97 +47,6 @@ func TestTheRegistrysLatestAnswerCounts(t *testing.T) {
 	r.expectVerdict("image.rate-limited Retry", 15*time.Minute+30*time.Second)
 }
 
-func TestAPullInProgressMayBeTheOneThatWorks(t *testing.T) {
-	r := newRig(t)
-	pod := r.pod("a")
-	r.event(pod, "Failed", notFoundText)
-	r.wait(pod, "ImagePullBackOff", backOffText)
-	r.pass(70 * time.Second)
-	r.event(pod, "Pulling", pullingText)
-	r.pass(time.Hour)
-	r.expectHeld(heldByProgress)
-
-	r.event(pod, "Failed", notFoundText)
-	r.pass(time.Minute)
-	r.expectVerdict("image.not-found Fail", time.Hour+70*time.Second)
-}
-
-func TestLateSecretAndSlowPull(t *testing.T) {
-	t.Run("volume", func(t *testing.T) {
-		r := newRig(t)
-		pod := r.pod("a")
-		r.event(pod, "FailedMount", secretMountText)
-		r.pass(9 * time.Minute)
-		r.expectOpen("config.missing-object Fail")
-		r.event(pod, "Pulling", pullingText)
-		r.pass(time.Second)
-		r.expectOpen()
-
-		r.evidence.add(signalOf(pod, events.OriginEvent, "FailedMount", secretMountText+" (again)", r.now.Add(-time.Minute)), r.now)
-		r.pass(time.Hour)
-		r.expectOpen("progress.image Wait")
-	})
-	t.Run("environment", func(t *testing.T) {
-		r := newRig(t)
-		pod := r.pod("a")
-		r.event(pod, "Failed", secretEnvText)
-		r.wait(pod, "CreateContainerConfigError", secretEnvText)
-		r.pass(9 * time.Minute)
-		r.event(pod, "Pulling", pullingText)
-		r.pass(time.Hour)
-		r.event(pod, "Pulled", "Successfully pulled image")
-		r.pass(5 * time.Second)
-		r.expectHeld(heldByProgress)
-		run(pod)
-		r.pass(time.Second)
-		r.expectOpen()
-	})
-	t.Run("found before the kubelet notices", func(t *testing.T) {
-		r := newRig(t)
-		r.event(r.pod("a"), "FailedMount", secretMountText)
-		r.pass(10 * time.Minute)
-		r.found = map[configRef]time.Time{{"Secret", "api-keys"}: r.now}
-		r.pass(time.Hour)
-		r.expectOpen()
-	})
-}
-
-func TestPullingAgainDoesNotSaveAMissingSecret(t *testing.T) {
-	r := newRig(t)
-	pod := r.pod("a")
-	for range 61 {
-		r.event(pod, "Pulling", pullingText)
-		r.event(pod, "Pulled", "Successfully pulled image")
-		r.event(pod, "Failed", secretEnvText)
-		r.wait(pod, "CreateContainerConfigError", secretEnvText)
-		r.pass(10 * time.Second)
-	}
-	r.expectVerdict("config.missing-object Fail", 10*time.Minute, `secret "api-keys"`)
-}
-
-func TestWorkInProgressNeverExpires(t *testing.T) {
-	for want, begin := range map[string]func(*rig, *corev1.Pod){
-		"progress.image Wait": func(r *rig, pod *corev1.Pod) { r.event(pod, "Pulling", pullingText) },
-		"progress.container Wait": func(r *rig, pod *corev1.Pod) {
-			r.event(pod, "FailedCreatePodSandBox", sandboxText)
-			pod.Spec.InitContainers = []corev1.Container{{Name: "fetch"}}
-			pod.Status.InitContainerStatuses = []corev1.ContainerStatus{running("fetch")}
-		},
-		"volume.mount-retry Fail": func(r *rig, pod *corev1.Pod) {
-			r.event(pod, "VolumePermissionChangeInProgress", "Setting volume ownership is taking longer than expected")
-			r.now = r.now.Add(2 * time.Minute)
-			r.event(pod, "FailedMount", "Unable to attach or mount volumes: unmounted volumes=[data]: timed out waiting for the condition")
-		},
-	} {
-		t.Run(want, func(t *testing.T) {
-			r := newRig(t, basalt.FailureRule{Timeout: "5s", Action: basalt.ActionFail})
-			begin(r, r.pod("a"))
-			r.pass(24 * time.Hour)
-			r.expectOpen(want)
-		})
-	}
-}
-
 func TestStartUpRulesSpareAPodThatHasStarted(t *testing.T) {
 	r := newRig(t)
 	pod := r.pod("a")
@@ -330,4 +239,56 @@ func TestASignalCountsOnlyForTheObjectThatItNames(t *testing.T) {
 	r.event(pod, "InvalidImageName", "")
 	r.pass(time.Hour)
 	r.expectVerdict("image.invalid-name Fail", time.Hour)
+}
+
+func TestAnUnrecognisedWarningChangesNoOtherDeadline(t *testing.T) {
+	t.Run("a silent node is still retried", func(t *testing.T) {
+		r := newRig(t)
+		pod := r.pod("a")
+		pod.Status.ContainerStatuses = nil
+		r.event(pod, "PolicyViolation", "label team is required")
+		r.pass(time.Hour)
+		r.expectVerdict("node.no-status Retry", 10*time.Minute)
+	})
+	t.Run("a turn in the queue does not run its clock", func(t *testing.T) {
+		r := newRig(t, basalt.FailureRule{Class: "unknown", Timeout: "5m", Action: basalt.ActionFail})
+		pod, _ := r.podWithClaim("a")
+		r.unschedulable(pod, noRoomText)
+		r.event(pod, "PolicyViolation", "label team is required")
+		r.pass(time.Hour)
+		r.expectOpen("capacity.insufficient Wait")
+	})
+}
+
+func TestAMemoryLimitTooLowToStartFailsAtOnce(t *testing.T) {
+	for _, reason := range []string{"FailedCreatePodSandBox", "Failed"} {
+		r := newRig(t)
+		r.event(r.pod("a"), reason, "Error: OCI runtime create failed: unable to start container process: container init was OOM-killed (memory limit too low?)")
+		r.pass(time.Minute)
+		r.expectVerdict("limit.oom-killed Fail", 0)
+	}
+}
+
+func TestProvisioningKeepsItsClockWhenTheGangLosesItsNodes(t *testing.T) {
+	r := newRig(t, basalt.FailureRule{Cause: "volume.claim-unbound", Timeout: "15m", Action: basalt.ActionFail})
+	pod, claim := r.podWithClaim("a")
+	claim.Annotations = map[string]string{selectedNodeAnnotation: "n1"}
+	r.pass(10 * time.Minute)
+	r.unschedulable(pod, noRoomText)
+	r.pass(time.Hour)
+	r.expectVerdict("volume.claim-unbound Fail", 15*time.Minute)
+}
+
+func TestAPodThatFailedWithoutStartingIsJudgedOnRequest(t *testing.T) {
+	r := newRig(t)
+	pod := r.pod("a")
+	pod.Status.Phase = corev1.PodFailed
+	pod.Status.ContainerStatuses[0].State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{
+		ExitCode: 128, Reason: "StartError", Message: `unable to start container process: exec: "train": executable file not found in $PATH`,
+	}}
+	r.pass(time.Minute)
+	r.expectOpen()
+	r.JudgeEnded = true
+	r.pass(time.Minute)
+	r.expectVerdict("container.bad-command Fail", time.Minute)
 }

@@ -82,7 +82,7 @@ func (s *situation) standing(pod *corev1.Pod, traces []trace) []trace {
 			standing = append(standing, t)
 		}
 	}
-	return withCurrentPlacement(pod, standing)
+	return s.withCurrentPlacement(pod, standing)
 }
 
 // isTrouble reports whether a trace can open an incident. A disruption cannot, as it leaves nothing to wait for.
@@ -123,7 +123,7 @@ func firstQuoted(text string) string {
 
 // withCurrentPlacement drops what the scheduler said earlier if it now says something else.
 // Above all, a pod that waits for room or for its gang is not waiting for its claims: they may bind only once it has a node.
-func withCurrentPlacement(pod *corev1.Pod, standing []trace) []trace {
+func (s *situation) withCurrentPlacement(pod *corev1.Pod, standing []trace) []trace {
 	placing := func(t trace) bool { return stageOf(t) == stagePlace }
 	if !slices.ContainsFunc(standing, placing) {
 		return standing
@@ -132,7 +132,9 @@ func withCurrentPlacement(pod *corev1.Pod, standing []trace) []trace {
 		return slices.DeleteFunc(standing, func(t trace) bool { return placing(t) && family(t.Cause) == "volume" })
 	}
 	current := placementCause(pod, standing)
-	if family(current) == "scheduling" && slices.ContainsFunc(standing, func(t trace) bool { return t.Reason == reasonProvisioning }) {
+	// Provisioning that has begun goes on after the gang has given up its nodes. Two such gangs could take turns for ever.
+	begun := family(current) == "capacity" && (s.stored(diagnosis.VolumeClaimUnbound) != nil || s.stored(diagnosis.VolumeProvisionRetry) != nil)
+	if (family(current) == "scheduling" || begun) && slices.ContainsFunc(standing, func(t trace) bool { return t.Reason == reasonProvisioning }) {
 		current = diagnosis.VolumeClaimUnbound
 	}
 	if current == "" || current == diagnosis.SchedulingConflict || current == diagnosis.Unknown {
@@ -142,7 +144,7 @@ func withCurrentPlacement(pod *corev1.Pod, standing []trace) []trace {
 		if family(current) == "volume" {
 			return placing(t) && family(t.Cause) != "volume"
 		}
-		return placing(t) && t.Cause != current && t.Cause != diagnosis.CapacityNoScaleUp
+		return t.Cause == diagnosis.Unknown || placing(t) && t.Cause != current && t.Cause != diagnosis.CapacityNoScaleUp
 	})
 }
 
@@ -162,36 +164,4 @@ func placementCause(pod *corev1.Pod, traces []trace) diagnosis.Cause {
 		}
 	}
 	return ""
-}
-
-// workInProgress names the work that may be about to end some trouble, or returns "".
-// The kubelet reports nothing while it pulls, so a pull that began after the last failure may be the one that works.
-func workInProgress(pod *corev1.Pod, traces, trouble []trace) string {
-	at := stageOf(trouble[0])
-	if init := runningInit(pod); init != "" && at != stageRun {
-		return "init container " + init + " is running"
-	}
-	for _, t := range traces {
-		switch {
-		case t.Reason == reasonChangingOwner && at == stageMount:
-			return "the kubelet is changing the ownership of a volume"
-		case (at == stageImage || at == stageContainer) && t.benign() && sameContainer(t, trouble[0]) && isNewTry(t, traces, trouble):
-			return "the kubelet is pulling the image"
-		}
-	}
-	return ""
-}
-
-// isNewTry reports whether progress belongs to a try of the kubelet's that has not failed yet.
-func isNewTry(progress trace, traces, trouble []trace) bool {
-	if progress.Reason != reasonPulling && progress.Reason != reasonPulled {
-		return false
-	}
-	// A pull may fail within its own second. A container is only set up once its pull has ended.
-	losesTie := stageOf(trouble[0]) == stageImage || slices.ContainsFunc(traces, func(t trace) bool {
-		return t.Reason == reasonPulled && sameContainer(t, progress) && !t.last.Before(progress.last)
-	})
-	return !slices.ContainsFunc(trouble, func(t trace) bool {
-		return t.follows(progress) || losesTie && t.Origin == events.OriginEvent && t.last.Equal(progress.last)
-	})
 }

@@ -17,6 +17,8 @@ type situation struct {
 	now     time.Time
 	policy  failurepolicy.Policy
 	enforce bool
+	// cannotLook is set if the controller may not read Secrets and ConfigMaps.
+	cannotLook bool
 	// traces holds the evidence about the workload's pods and their claims.
 	traces map[objectKey][]trace
 	// claims and nodes are those of the pods, by name. A nil value means that the object does not exist.

@@ -54,6 +54,9 @@ func stageOf(t trace) stage {
 	case diagnosis.ContainerBadCommand, diagnosis.Unknown:
 		return stageContainer
 	}
+	if t.KilledInSetUp() {
+		return stageContainer
+	}
 	switch family(t.Cause) {
 	case "capacity", "scheduling", "quota":
 		return stagePlace
@@ -110,7 +113,7 @@ func hasPassed(pod *corev1.Pod, at stage, container string) bool {
 	}
 	for _, statuses := range [][]corev1.ContainerStatus{pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses} {
 		for i := range statuses {
-			if (at < stageImage || statuses[i].Name == container) && hasRun(&statuses[i]) {
+			if (at < stageImage || statuses[i].Name == container) && diagnosis.HasRun(statuses[i]) {
 				return true
 			}
 		}
@@ -118,26 +121,14 @@ func hasPassed(pod *corev1.Pod, at stage, container string) bool {
 	return container == "" && diagnosis.Started(pod)
 }
 
-func hasRun(status *corev1.ContainerStatus) bool {
-	ran := func(ended *corev1.ContainerStateTerminated) bool {
-		return ended != nil && ended.Reason != "StartError" && ended.Reason != "ContainerCannotRun" &&
-			(ended.Reason != "ContainerStatusUnknown" || !ended.StartedAt.IsZero())
-	}
-	return status.State.Running != nil || ran(status.State.Terminated) || ran(status.LastTerminationState.Terminated)
-}
-
 // HasStarted reports whether every regular container of a pod is running or has run.
 func HasStarted(pod *corev1.Pod) bool {
 	for i := range pod.Status.ContainerStatuses {
-		if !hasRun(&pod.Status.ContainerStatuses[i]) {
+		if !diagnosis.HasRun(pod.Status.ContainerStatuses[i]) {
 			return false
 		}
 	}
 	return diagnosis.Started(pod)
-}
-
-func hasEnded(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }
 
 // runningInit returns the name of the init container that the pod is waiting for, if there is one. Sidecars do not count.

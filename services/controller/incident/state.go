@@ -76,10 +76,7 @@ func (s *situation) longWork(pod *corev1.Pod, traces []trace) *problem {
 	}
 	for _, t := range traces {
 		switch {
-		case t.Reason == reasonPulling && !hasPassed(pod, stageImage, t.Container) &&
-			!slices.ContainsFunc(traces, func(later trace) bool {
-				return reachedBy(later) > stageImage && sameContainer(later, t) && !t.follows(later)
-			}):
+		case isPulling(pod, t, traces):
 			return s.raise(pod, diagnosis.ProgressImage, t.Reason, t.Message)
 		case t.Reason == reasonChangingOwner && !hasPassed(pod, stageMount, "") &&
 			!slices.ContainsFunc(traces, func(later trace) bool { return reachedBy(later) > stageMount }):
@@ -98,6 +95,19 @@ func (s *situation) stuckTerminating(pod *corev1.Pod) []*problem {
 	return []*problem{s.raise(pod, diagnosis.PodStuckTerminating, "Terminating", "the pod is past its grace period and its node is not Ready")}
 }
 
+// neverStarted finds a pod that failed, for good, before any of its containers ran.
+func (s *situation) neverStarted(pod *corev1.Pod) []*problem {
+	if !s.JudgeEnded || pod.Status.Phase != corev1.PodFailed || diagnosis.Started(pod) || s.taskStarted(taskOf(pod)) {
+		return nil
+	}
+	finding := diagnosis.Ending(pod)
+	rule := s.policy.Match(finding)
+	if finding.Class != events.Unrecoverable || finding.Cause == diagnosis.ContainerFailed || rule.Action != basalt.ActionFail {
+		return nil
+	}
+	return []*problem{{trace: trace{Finding: finding}, pod: pod, stage: stageContainer, rule: rule}}
+}
+
 // refusal returns the problem of a pod that the API server will not create.
 func (s *situation) refusal() *problem {
 	// A permission that Basalt lacks is no fault of the job's.
@@ -108,6 +118,9 @@ func (s *situation) refusal() *problem {
 		Origin: events.OriginEvent, Kind: "Job", Type: corev1.EventTypeWarning, Reason: reasonRefused, Message: s.Refusal.Message,
 	})
 	refused := &problem{trace: trace{Finding: finding}, stage: stageCreate, rule: s.policy.Match(finding)}
+	if finding.Cause == diagnosis.ConfigMissingObject && !s.RefusedAt.IsZero() {
+		refused.last, refused.unverified = s.RefusedAt, true
+	}
 	// With no pod to replace, Retry is what happens anyway: the controller keeps asking.
 	if refused.rule.Action == basalt.ActionRetry || refused.rule.Action == basalt.ActionFail && s.taskStarted(s.Refusal.Task) {
 		refused.rule.Action, refused.rule.Timeout = basalt.ActionWait, 0

@@ -83,7 +83,7 @@ func (t *Tracker) Assess(ctx context.Context, workload Workload, now time.Time) 
 	t.keep(current)
 
 	policy, notice, err := t.policies.of(ctx, workload.Object)
-	s := &situation{Workload: workload, now: now, policy: policy, enforce: t.enforce}
+	s := &situation{Workload: workload, now: now, policy: policy, enforce: t.enforce, cannotLook: !t.RunsJobs()}
 	if err == nil {
 		err = t.gather(ctx, s)
 	}

@@ -51,7 +51,13 @@ func (a *assessor) judge(problems []*problem, incident basalt.Incident, stored *
 	if lead.paused != "" {
 		// Evidence that is overdue does not announce itself.
 		a.result.awaitsHeartbeat = a.result.awaitsHeartbeat || lead.restored
+		a.result.wakeBy(lead.resumeAt)
 		return heldByProgress + lead.paused, nil
+	}
+	if until := lead.deadline().Add(min(lead.rule.Timeout, cacheLag)); lead.unverified && lead.last.Before(lead.deadline()) && a.now.Before(until) {
+		// Tries back off by doubling, so the next comes within as long again.
+		a.result.wakeBy(until)
+		return heldByProgress + "the missing object may have come since the last try", nil
 	}
 	if stored == nil {
 		// Invariant: an incident is on record before anything is done about it.

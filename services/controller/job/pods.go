@@ -19,6 +19,7 @@ import (
 	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
 	"github.com/basalt-sh/basalt/internal/jobspec"
+	"github.com/basalt-sh/basalt/internal/panics"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	"github.com/basalt-sh/basalt/services/controller/job/lifecycle"
 )
@@ -43,7 +44,7 @@ func (p *pass) inParallel(count int, write func(int) error) ([]bool, error) {
 		p.writes <- struct{}{}
 		writers.Go(func() {
 			defer func() { <-p.writes }()
-			if errs[i] = write(i); errs[i] != nil {
+			if errs[i] = panics.Catch(func() error { return write(i) }); errs[i] != nil {
 				failed.Store(true)
 			}
 			done[i] = errs[i] == nil

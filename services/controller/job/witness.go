@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
+	"github.com/basalt-sh/basalt/internal/podstate"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 )
 
@@ -22,7 +23,7 @@ type witness struct {
 func newWitness() *witness { return &witness{first: map[types.UID]*corev1.Pod{}} }
 
 func (w *witness) observe(pod *corev1.Pod) {
-	ending := pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	ending := pod.DeletionTimestamp != nil || podstate.Ended(pod)
 	if !ending {
 		return
 	}

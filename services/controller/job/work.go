@@ -15,6 +15,7 @@ import (
 
 	"github.com/basalt-sh/basalt/internal/denial"
 	"github.com/basalt-sh/basalt/internal/diagnosis"
+	"github.com/basalt-sh/basalt/internal/excerpt"
 	"github.com/basalt-sh/basalt/internal/jobspec"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 	flow "github.com/basalt-sh/basalt/pkg/apis/flow/v1alpha1"
@@ -60,7 +61,7 @@ func podFailure(task, name string, err error) error {
 	if _, denied := denial.Explain(err); denied || !lasting(err) {
 		return failure("create pod "+name, err)
 	}
-	blocker := batch.Blocker{Task: task, Reason: reasonFailedCreate, Message: reconciling.Shorten(err.Error(), reconciling.MaxMessage)}
+	blocker := batch.Blocker{Task: task, Reason: reasonFailedCreate, Message: excerpt.Head(err.Error(), reconciling.MaxMessage)}
 	finding := diagnosis.Classify(diagnosis.Observation{Origin: events.OriginEvent, Kind: "Job", Type: "Warning", Reason: reasonFailedCreate, Message: err.Error()})
 	if finding.Class != events.Unknown {
 		blocker.Reason = string(finding.Cause)
@@ -82,7 +83,9 @@ func (p *pass) carryOut(ctx context.Context, work lifecycle.Work) error {
 		err = errors.Join(err, p.changePods(ctx, append(work.Pods, lifecycle.Abandon(p.abandoned)...)))
 	}
 	if err == nil && !resting {
-		err = p.createPods(ctx, work.Create)
+		if err = p.createPods(ctx, work.Create[:work.Needed]); err == nil {
+			err = p.createPods(ctx, work.Create[work.Needed:])
+		}
 	}
 	err = errors.Join(err, p.forceDeletePods(ctx), p.syncObjects(ctx, work), p.deleteCommands(ctx))
 

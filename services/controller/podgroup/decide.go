@@ -16,6 +16,7 @@ import (
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
+	"github.com/basalt-sh/basalt/internal/podstate"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
 )
@@ -70,7 +71,7 @@ func automatic(group *scheduling.PodGroup) bool {
 }
 
 func live(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
+	return pod.DeletionTimestamp == nil && !podstate.Ended(pod)
 }
 
 // unjoined reports whether a pod has yet to be given its group's name.

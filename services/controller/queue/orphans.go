@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/basalt-sh/basalt/internal/excerpt"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 	bus "github.com/basalt-sh/basalt/pkg/apis/bus/v1alpha1"
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
@@ -45,7 +46,7 @@ func (s *sweeper) Reconcile(ctx context.Context, request reconcile.Request) (rec
 		return reconcile.Result{}, err
 	}
 	s.recorder.Event(command, corev1.EventTypeWarning, "TargetNotFound",
-		reconciling.Shorten("The Command was deleted without effect: "+fault, reconciling.MaxMessage))
+		excerpt.Head("The Command was deleted without effect: "+fault, reconciling.MaxMessage))
 	return reconcile.Result{}, nil
 }
 

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/basalt-sh/basalt/internal/denial"
+	"github.com/basalt-sh/basalt/internal/excerpt"
 )
 
 const (
@@ -30,10 +30,11 @@ const (
 // ErrStale means that the cache is behind the API server, so a decision made from it must not be acted on.
 var ErrStale = errors.New("the cache is out of date")
 
-// Options are those of a controller whose failures never back off for more than a few seconds.
+// Options are those of a controller whose failures never back off for more than a few seconds. A panic is one more failure.
 func Options(workers int) controller.Options {
 	return controller.Options{
 		MaxConcurrentReconciles: workers,
+		RecoverPanic:            new(true),
 		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, 5*time.Second),
 	}
 }
@@ -87,14 +88,5 @@ func Refused(reason, what string, err error) Refusal {
 	} else {
 		detail = err.Error()
 	}
-	return Refusal{Reason: reason, Message: Shorten(fmt.Sprintf("cannot %s: %s", what, detail), MaxMessage)}
-}
-
-// Shorten cuts text to a number of bytes, between characters.
-func Shorten(text string, limit int) string {
-	const mark = "..."
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit-len(mark)], "") + mark
+	return Refusal{Reason: reason, Message: excerpt.Head(fmt.Sprintf("cannot %s: %s", what, detail), MaxMessage)}
 }

@@ -43,3 +43,8 @@ func (p *Planner) TouchAll() {
 func (p *Planner) Turns() int {
 	return p.turns
 }
+
+// Corrupt makes the next turn of a PodGroup's gang panic.
+func (p *Planner) Corrupt(namespace, name string) {
+	p.gangs[gangKey{namespace: namespace, name: name}].pods[0].shape = nil
+}

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
@@ -53,6 +54,8 @@ type Planner struct {
 	serial  uint64
 	started bool
 	turns   int
+	// attending is the gang that is being surveyed or has its turn.
+	attending *gang
 
 	cluster *cluster
 	shapes  *shapes
@@ -124,7 +127,7 @@ func (p *Planner) Pass() Decisions {
 	}
 	p.tree.Settle()
 	for turns := 0; turns < turnsPerPass && len(p.busy) > 0; turns++ {
-		p.takeTurn(p.next())
+		p.attend(p.next(), p.takeTurn)
 		p.surveyAll()
 	}
 	if len(p.busy) == 0 {
@@ -146,11 +149,29 @@ func (p *Planner) surveyAll() {
 		for i := 0; i < len(p.dirty); i++ {
 			g := p.dirty[i]
 			g.dirty = false
-			p.survey(g)
+			p.attend(g, p.survey)
 		}
 		clear(p.dirty)
 		p.dirty = p.dirty[:0]
 	}
+}
+
+func (p *Planner) attend(g *gang, work func(*gang)) {
+	p.attending = g
+	work(g)
+	p.attending = nil
+}
+
+// Attending is for after a panic in Pass. It returns the PodGroup, or else the pod, that was being worked on, or nil.
+func (p *Planner) Attending() metav1.Object {
+	switch g := p.attending; {
+	case g == nil:
+	case g.group != nil:
+		return g.group
+	case len(g.pods) > 0:
+		return g.pods[0].object
+	}
+	return nil
 }
 
 func (p *Planner) nextWake() time.Time {

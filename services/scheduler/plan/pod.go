@@ -14,6 +14,7 @@ import (
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
+	"github.com/basalt-sh/basalt/internal/podstate"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	"github.com/basalt-sh/basalt/services/scheduler/quota"
 	"github.com/basalt-sh/basalt/services/scheduler/resources"
@@ -179,7 +180,7 @@ func (p *Planner) swapObject(m *pod, object *corev1.Pod) {
 
 func (p *Planner) stateOf(m *pod, object *corev1.Pod) podState {
 	switch {
-	case object.Status.Phase == corev1.PodSucceeded || object.Status.Phase == corev1.PodFailed:
+	case podstate.Ended(object):
 		return ended
 	case object.Spec.NodeName != "":
 		return bound

@@ -141,14 +141,13 @@ func (r *reconciler) close(ctx context.Context, entry *entry, w *workload, now t
 	return reconcile.Result{}, r.ledger.remove(ctx, entry)
 }
 
-// store writes the record and sends its events. They go out even if the write fails, as the record lives on in memory.
+// store writes the record, and only then sends its events: after a restart, an unstored number would go to another event.
 func (r *reconciler) store(ctx context.Context, entry *entry) error {
 	entry.Outbox = r.sender.Trim(entry.ID, entry.Outbox)
-	err := r.ledger.save(ctx, entry)
-	r.sender.Send(entry.ID, entry.Outbox)
-	if err != nil {
-		return fmt.Errorf("incidents were not stored, so a restart would start their clocks again: %w", err)
+	if err := r.ledger.save(ctx, entry); err != nil {
+		return fmt.Errorf("incidents were not stored, so their events wait: %w", err)
 	}
+	r.sender.Send(entry.ID, entry.Outbox)
 	return nil
 }
 

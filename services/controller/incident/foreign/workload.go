@@ -105,12 +105,13 @@ func (r *reconciler) read(ctx context.Context, ref events.ObjectRef) (*metav1.Pa
 func (r *reconciler) describe(w *workload, entry *entry, now time.Time) incident.Workload {
 	entry.Started = entry.Started || slices.ContainsFunc(w.pods, incident.HasStarted) || w.job != nil && w.job.Status.Succeeded > 0
 	started := entry.Started
+	_, refusedAt := r.tracker.LastRefusal(entry.Workload)
 	return incident.Workload{
 		Object: objectOf(entry.Workload, w.policy), Pods: w.pods, Open: entry.Open,
-		Queued:   w.job != nil && ptr.Deref(w.job.Spec.Suspend, false),
-		Started:  func(string) bool { return started },
-		Refusal:  r.refusal(w, entry.Workload, now),
-		Withhold: w.withhold,
+		Queued:    w.job != nil && ptr.Deref(w.job.Spec.Suspend, false),
+		Started:   func(string) bool { return started },
+		Refusal:   r.refusal(w, entry.Workload, now),
+		RefusedAt: refusedAt, JudgeEnded: w.enforced, Withhold: w.withhold,
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 
+	"github.com/basalt-sh/basalt/internal/podstate"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 	bus "github.com/basalt-sh/basalt/pkg/apis/bus/v1alpha1"
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
@@ -121,7 +122,7 @@ func (m *machine) begin() {
 	m.refuseInvalidSpec()
 }
 
-// adopt records the pods that Volcano kept through an abort. Their endings have had their effect.
+// adopt records the pods that Volcano kept through an abort, and the failures that it has counted. They have had their effect.
 func (m *machine) adopt() {
 	if m.status.State.Phase == vcbatch.Running {
 		m.status.StartTime = m.status.State.LastTransitionTime.DeepCopy()
@@ -130,8 +131,19 @@ func (m *machine) adopt() {
 		return
 	}
 	for member := range m.roster.members() {
-		if terminal(member.pod) && member.pod.DeletionTimestamp == nil && (!m.active() || m.roster.outdated(member.pod)) {
+		if podstate.Ended(member.pod) && member.pod.DeletionTimestamp == nil && (!m.active() || m.roster.outdated(member.pod)) {
 			member.task.record(member.index, member.pod.Status.Phase == corev1.PodSucceeded)
+		}
+	}
+	failures := map[*task][]int{}
+	for member := range m.roster.liveMembers() {
+		if member.pod.Status.Phase == corev1.PodFailed && member.pod.DeletionTimestamp == nil {
+			failures[member.task] = append(failures[member.task], member.index)
+		}
+	}
+	for t, indexes := range failures {
+		if len(indexes) <= int(m.status.TaskStatusCount[t.Name].Phase[corev1.PodFailed]) {
+			t.failed.Insert(indexes...)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	vcbus "volcano.sh/apis/pkg/apis/bus/v1alpha1"
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
+	"github.com/basalt-sh/basalt/internal/podstate"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 	"github.com/basalt-sh/basalt/pkg/events"
@@ -99,7 +100,7 @@ func restartable(m member) []corev1.ContainerStatus {
 	var containers []corev1.ContainerStatus
 	for _, statuses := range [][]corev1.ContainerStatus{m.pod.Status.InitContainerStatuses, m.pod.Status.ContainerStatuses} {
 		for _, container := range statuses {
-			if count, _ := crashes(container); count > 0 && inTemplate(m.task.TaskSpec, container.Name) && !isSidecar(m.pod, container.Name) {
+			if count, _ := crashes(container); count > 0 && inTemplate(m.task.TaskSpec, container.Name) && !podstate.IsSidecar(m.pod, container.Name) {
 				containers = append(containers, container)
 			}
 		}

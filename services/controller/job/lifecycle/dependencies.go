@@ -25,6 +25,19 @@ func (r *roster) awaited(t *task) []*task {
 	return awaited
 }
 
+// holdingUp is awaited, but a task that is under way does not wait for one that will never be ready again.
+func (r *roster) holdingUp(t *task) []*task {
+	awaited := r.awaited(t)
+	if len(awaited) == 0 || t.unborn() {
+		return awaited
+	}
+	stranded := r.stranded()
+	return slices.DeleteFunc(awaited, func(other *task) bool { return other.broken() || slices.Contains(stranded, other) })
+}
+
+// broken reports whether too many of the task's pods have failed for it to reach its minimum.
+func (t *task) broken() bool { return len(t.pods)-len(t.failed) < t.minimum() }
+
 // ready reports whether the task's minimum of pods has succeeded or is running with every container ready.
 func (r *roster) ready(t *task) bool {
 	count := len(t.succeeded)
@@ -43,9 +56,7 @@ func (t *task) unborn() bool {
 }
 
 // stranded returns the tasks that can never start, because too many pods of a task before them have failed.
-func (r *roster) stranded() []*task {
-	return r.heldBack(func(t *task) bool { return len(t.pods)-len(t.failed) < t.minimum() })
-}
+func (r *roster) stranded() []*task { return r.heldBack((*task).broken) }
 
 // heldBack returns the unborn tasks that wait, directly or through others, for a task that is in trouble.
 func (r *roster) heldBack(inTrouble func(*task) bool) []*task {

@@ -12,9 +12,11 @@ import (
 	vcbus "volcano.sh/apis/pkg/apis/bus/v1alpha1"
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
+	"github.com/basalt-sh/basalt/internal/podstate"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 	"github.com/basalt-sh/basalt/pkg/events"
+	"github.com/basalt-sh/basalt/services/controller/incident"
 )
 
 // outcome is how a pod ended. Endings of the same second are taken in this
@@ -40,7 +42,7 @@ type ending struct {
 func (m *machine) recordEndings() {
 	var endings []ending
 	for member := range m.roster.liveMembers() {
-		member.task.started = member.task.started || started(member.pod)
+		member.task.started = member.task.started || incident.HasStarted(member.pod)
 		if end, ended := endingOf(member, m.Now); ended {
 			endings = append(endings, end)
 		}
@@ -123,6 +125,12 @@ func (m *machine) disrupt(end ending) {
 			m.avoid(end.pod.Spec.NodeName)
 		}
 	}
+	if policy, found := m.policyFor(cause); found && policy.Timeout != nil && policy.Timeout.Duration > 0 {
+		// The timeout is the replacement's time to start, so Basalt's own back-off must not use it up.
+		if m.act(replacePod, cause); m.status.RestartAt != nil {
+			cause.at = m.status.RestartAt.Time
+		}
+	}
 	m.raise(cause)
 	if m.roster.live(end.member) {
 		m.act(replacePod, cause)
@@ -144,13 +152,13 @@ func (m *machine) lastFailure() why {
 
 func endingOf(m member, now time.Time) (ending, bool) {
 	pod := withoutInjected(m.pod, m.task.TaskSpec)
-	if !terminal(pod) && pod.DeletionTimestamp == nil {
+	if !podstate.Ended(pod) && pod.DeletionTimestamp == nil {
 		return ending{}, false
 	}
 	end := ending{member: m, finding: diagnosis.Ending(pod), at: now}
 	var finished time.Time
 	for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if state := container.State.Terminated; state != nil && !isSidecar(pod, container.Name) {
+		if state := container.State.Terminated; state != nil && !podstate.IsSidecar(pod, container.Name) {
 			if state.FinishedAt.After(finished) {
 				finished = state.FinishedAt.Time
 			}
@@ -160,7 +168,7 @@ func endingOf(m member, now time.Time) (ending, bool) {
 		}
 	}
 	switch {
-	case end.finding.Class == events.Disruption || !terminal(pod):
+	case end.finding.Class == events.Disruption || !podstate.Ended(pod):
 		end.outcome, end.exitCodes = disrupted, nil
 		if pod.DeletionTimestamp != nil && pod.DeletionGracePeriodSeconds != nil {
 			finished = pod.DeletionTimestamp.Add(-time.Duration(*pod.DeletionGracePeriodSeconds) * time.Second)
@@ -189,7 +197,7 @@ func withoutInjected(pod *corev1.Pod, spec *vcbatch.TaskSpec) *corev1.Pod {
 		}
 		own.Status.ContainerStatuses = append(own.Status.ContainerStatuses, container)
 		state := container.State.Terminated
-		if state == nil || !terminal(pod) && restartsAfter(pod.Spec.RestartPolicy, state.ExitCode) {
+		if state == nil || !podstate.Ended(pod) && restartsAfter(pod.Spec.RestartPolicy, state.ExitCode) {
 			return pod
 		}
 		if state.ExitCode != 0 {
@@ -210,10 +218,4 @@ func restartsAfter(policy corev1.RestartPolicy, exitCode int32) bool {
 func inTemplate(spec *vcbatch.TaskSpec, name string) bool {
 	named := func(container corev1.Container) bool { return container.Name == name }
 	return slices.ContainsFunc(spec.Template.Spec.Containers, named) || slices.ContainsFunc(spec.Template.Spec.InitContainers, named)
-}
-
-func isSidecar(pod *corev1.Pod, name string) bool {
-	return slices.ContainsFunc(pod.Spec.InitContainers, func(container corev1.Container) bool {
-		return container.Name == name && container.RestartPolicy != nil && *container.RestartPolicy == corev1.ContainerRestartPolicyAlways
-	})
 }

@@ -25,7 +25,7 @@ func Workload(job *batch.Job, pods []*corev1.Pod, group *scheduling.PodGroup, bl
 	for member := range r.members() {
 		if r.live(member) || member.pod.DeletionTimestamp != nil {
 			workload.Pods = append(workload.Pods, member.pod)
-			member.task.started = member.task.started || started(member.pod)
+			member.task.started = member.task.started || incident.HasStarted(member.pod)
 		}
 	}
 	for _, pod := range r.surplus {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 	vcbus "volcano.sh/apis/pkg/apis/bus/v1alpha1"
 
@@ -190,5 +191,55 @@ func TestAYoungerGangYieldsItsQuotaUnlessItHasNodes(t *testing.T) {
 		}
 		w.input.Blocked, w.input.OlderShortOfQuota = &batch.Blocker{Task: "w", Reason: "quota.exceeded"}, "older"
 		w.expect(want)
+	}
+}
+
+func TestADependentTaskCanWaitForAnyOneTask(t *testing.T) {
+	either := func(spec *vcbatch.TaskSpec) { spec.DependsOn.Iteration = vcbatch.IterationAny }
+	w := newWorld(t, task("a", 1), task("b", 1), task("c", 1, after("a", "b"), either))
+	w.expect(state{phase: "Pending", reason: "WaitingForTask", pods: 2})
+	w.run("j-b-0")
+	w.expect(state{phase: "Pending", reason: "Starting", pods: 3})
+}
+
+func TestATaskUnderWayDoesNotWaitForADependencyThatHasFailed(t *testing.T) {
+	w := newWorld(t, task("a", 1), task("b", 2, after("a")))
+	w.runAll()
+	w.runAll()
+	w.exit("j-a-0", 1)
+	w.delete("j-b-0")
+	w.runAll()
+	w.expectMade("j-b-0", 2)
+}
+
+func TestThePodsThatTasksNeedAreMadeBeforeTheRest(t *testing.T) {
+	w := newWorld(t, task("w", 3, func(spec *vcbatch.TaskSpec) { spec.MinAvailable = new(int32(1)) }), task("m", 1))
+	w.settle()
+	work := lifecycle.Plan(w.job, nil, w.group, w.now)
+	if want := []lifecycle.Place{{Task: "w"}, {Task: "m"}}; len(work.Create) != 4 || !slices.Equal(work.Create[:work.Needed], want) {
+		t.Errorf("the first %d of %v are needed", work.Needed, work.Create)
+	}
+}
+
+func TestForerunnersYieldTheQuotaThatTheirDependentTaskLacks(t *testing.T) {
+	w := newWorld(t, task("w", 2), task("m", 1, after("w")))
+	w.settle()
+	w.run("j-w-0")
+	w.run("j-w-1")
+	w.input.Blocked, w.input.OlderShortOfQuota = &batch.Blocker{Task: "m", Reason: "quota.exceeded"}, "older"
+	w.expect(state{phase: "Pending", reason: "quota.exceeded"})
+}
+
+func TestTheStatusNamesTheJobsClaims(t *testing.T) {
+	w := newWorld(t, task("w", 1), func(job *batch.Job) {
+		job.Spec.Volumes = []vcbatch.VolumeSpec{{MountPath: "/data", VolumeClaim: &corev1.PersistentVolumeClaimSpec{
+			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteMany},
+			Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
+		}}}
+	})
+	w.settle()
+	claim := w.pod("j-w-0").Spec.Volumes[0].PersistentVolumeClaim.ClaimName
+	if got := w.job.Status.ControlledResources; got["volume-pvc-"+claim] != claim {
+		t.Errorf("the status has %v, and the pod mounts %s", got, claim)
 	}
 }

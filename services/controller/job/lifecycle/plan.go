@@ -9,6 +9,7 @@ import (
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 
 	"github.com/basalt-sh/basalt/internal/indexset"
+	"github.com/basalt-sh/basalt/internal/podstate"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
 )
@@ -26,6 +27,8 @@ type Work struct {
 	// Create are the pods to make now. Incomplete is true if any is missing, even one that has to wait.
 	Create     []Place
 	Incomplete bool
+	// Needed is how many at the front of Create bring tasks to their minimum. They have first call on a quota.
+	Needed int
 }
 
 // Place is a pod of a task.
@@ -70,13 +73,16 @@ func Plan(job *batch.Job, pods []*corev1.Pod, group *scheduling.PodGroup, now ti
 
 	// A gang that has pods mends itself without being admitted again.
 	mayCreate := work.KeepGroup && !restarting && status.RestartAt == nil && group != nil && (admitted(group) || r.countLive(anyPod) > 0)
+	var extra []Place
 	for _, t := range r.tasks {
 		missing := t.missing()
 		work.Incomplete = work.Incomplete || len(missing)+len(t.replacing) > 0
-		if mayCreate && len(missing) > 0 && len(r.awaited(t)) == 0 {
-			work.Create = append(work.Create, missing...)
+		if mayCreate && len(missing) > 0 && len(r.holdingUp(t)) == 0 {
+			needed := max(0, len(missing)-max(0, len(t.pods)-t.minimum()))
+			work.Create, extra = append(work.Create, missing[:needed]...), append(extra, missing[needed:]...)
 		}
 	}
+	work.Needed, work.Create = len(work.Create), append(work.Create, extra...)
 	return work
 }
 
@@ -107,7 +113,7 @@ func (r *roster) changeFor(m member, now time.Time) PodChange {
 		return change
 	case r.unwanted(m):
 		return removal(pod)
-	case terminal(pod) || pod.DeletionTimestamp != nil:
+	case podstate.Ended(pod) || pod.DeletionTimestamp != nil:
 		return PodChange{Pod: pod, Release: tracked(pod)}
 	case m.task.failed.Has(m.index):
 		return PodChange{Pod: pod, Release: tracked(pod), Stop: pod.Spec.ActiveDeadlineSeconds == nil || *pod.Spec.ActiveDeadlineSeconds > 1}
@@ -122,7 +128,7 @@ func (r *roster) unwanted(m member) bool {
 	if m.task.ended(m.index) || r.live(m) {
 		return false
 	}
-	return active(r.status.State.Phase) || !terminal(m.pod) || m.task.replacing.Has(m.index) || m.pod.DeletionTimestamp != nil
+	return active(r.status.State.Phase) || !podstate.Ended(m.pod) || m.task.replacing.Has(m.index) || m.pod.DeletionTimestamp != nil
 }
 
 // leaving counts the pods that are being deleted, or are about to be.

@@ -25,14 +25,17 @@ func refusedByQuota(blocked *batch.Blocker) bool {
 }
 
 // yieldQuota gives up the pods of a gang that cannot be completed, so that an
-// older one in the same plight can be. It never gives up a pod that has a node.
+// older one in the same plight can be. It gives up pods that have nodes only
+// if they are the forerunners of a dependent task that has never started.
 func (m *machine) yieldQuota() {
 	if m.OlderShortOfQuota == "" || !refusedByQuota(m.Blocked) {
 		return
 	}
 	held := m.roster.countLive(anyPod)
 	bound := m.roster.countLive(func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" })
-	if held == 0 || bound > 0 || held+m.roster.succeeded()+m.roster.failed() >= m.Job.Spec.MinAvailable {
+	refused := m.roster.byName[m.Blocked.Task]
+	forerunners := refused != nil && refused.DependsOn != nil && !refused.started
+	if held == 0 || bound > 0 && !forerunners || held+m.roster.succeeded()+m.roster.failed() >= m.Job.Spec.MinAvailable {
 		return
 	}
 	for member := range m.roster.liveMembers() {

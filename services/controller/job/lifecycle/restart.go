@@ -87,8 +87,9 @@ func (m *machine) joinsLastRestart(cause trigger) bool {
 			return false
 		}
 	}
-	// A pod that fails while a disrupted peer is still missing is not at fault, however long that takes.
-	missesPeer := cause.charge == batch.ChargeRetry && last.Charge != batch.ChargeRetry && !m.status.AllStarted
+	// A pod that fails while a disruption keeps the gang below its minimum is not at fault, however long that takes.
+	_, short := m.belowMinimum()
+	missesPeer := cause.charge == batch.ChargeRetry && last.Charge != batch.ChargeRetry && !m.status.AllStarted && short
 	return last.Action != "" && (missesPeer && last.Action != vcbus.RestartJobAction || !cause.at.After(last.EndTime.Add(togetherWindow)))
 }
 

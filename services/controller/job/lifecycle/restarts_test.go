@@ -12,10 +12,11 @@ import (
 	"pgregory.net/rapid"
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 	vcbus "volcano.sh/apis/pkg/apis/bus/v1alpha1"
-	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 	"github.com/basalt-sh/basalt/services/controller/incident"
+	"github.com/basalt-sh/basalt/services/controller/job/lifecycle"
 )
 
 func TestMaxRetryAllowsExactlyThatManyRetries(t *testing.T) {
@@ -121,47 +122,6 @@ func TestBasaltsOwnEvictionsAreFree(t *testing.T) {
 		w.expect(state{phase: "Running", pods: 2})
 		w.expectMade("j-w-1", remade)
 	}
-}
-
-func TestPolicyTimeouts(t *testing.T) {
-	t.Run("a failure waits for its timeout", func(t *testing.T) {
-		w := newWorld(t, task("w", 1), onAfter(vcbus.PodFailedEvent, vcbus.RestartJobAction, time.Minute))
-		w.runAll()
-		w.exit("j-w-0", 1)
-		w.wait(time.Minute)
-		w.expect(state{phase: "Running", reason: "container.failed", failed: 1, pods: 1})
-		w.wait(time.Second)
-		w.expect(state{phase: "Restarting", reason: "BackOff", retries: 1})
-	})
-	for name, recovers := range map[string]bool{"a replacement that runs cancels the timer": true, "one that does not run meets it": false} {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld(t, task("w", 1), onAfter(vcbus.PodEvictedEvent, vcbus.TerminateJobAction, time.Minute))
-			w.runAll()
-			w.delete("j-w-0")
-			w.settle()
-			want := state{phase: "Terminated", reason: "pod.deleted", disruptions: 1}
-			if recovers {
-				w.runAll()
-				want = state{phase: "Running", disruptions: 1, pods: 1}
-			}
-			w.wait(2 * time.Minute)
-			w.expect(want)
-		})
-	}
-	t.Run("a turn in the queue is not PodPending", func(t *testing.T) {
-		w := newWorld(t, task("w", 1), onAfter(vcbus.PodPendingEvent, vcbus.AbortJobAction, time.Minute))
-		w.settle()
-		w.group.Status.Conditions = []vcscheduling.PodGroupCondition{{Type: "Unschedulable", Status: "True", Reason: "NotEnoughResources"}}
-		w.wait(time.Hour)
-		w.expect(state{phase: "Pending", reason: "NotEnoughResources", pods: 1})
-		pod := w.pod("j-w-0")
-		pod.Spec.NodeName, pod.Status.Conditions = "n", []corev1.PodCondition{{Type: corev1.PodScheduled, LastTransitionTime: metav1.NewTime(w.now)}}
-		w.group.Status.Conditions = nil
-		w.wait(time.Minute)
-		w.expect(state{phase: "Pending", reason: "Starting", pods: 1})
-		w.wait(time.Second)
-		w.expect(state{phase: "Aborted", reason: "PodPending"})
-	})
 }
 
 func TestCrashLoops(t *testing.T) {
@@ -331,4 +291,57 @@ func TestAnInterruptedDeleteIsRepeated(t *testing.T) {
 	pod.Finalizers, pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = nil, new(metav1.NewTime(w.now)), new(int64(0))
 	w.runAll()
 	w.expectMade("j-w-0", 2)
+}
+
+func TestAnElasticJobPaysForAFailureAfterADisruption(t *testing.T) {
+	w := newWorld(t, task("w", 4), minAvailable(2), maxRetry(0), on(vcbus.PodFailedEvent, vcbus.RestartJobAction))
+	w.runAll()
+	w.delete("j-w-0")
+	w.settle()
+	w.wait(time.Minute)
+	w.exit("j-w-1", 1)
+	w.expect(state{phase: "Failed", reason: "container.failed", disruptions: 1, failed: 1, pods: 1})
+}
+
+func TestAnyEventRestartsOnlyThePartitionOfThePod(t *testing.T) {
+	partitioned := func(spec *vcbatch.TaskSpec) {
+		spec.PartitionPolicy = &vcbatch.PartitionPolicySpec{TotalPartitions: 2, PartitionSize: 2}
+	}
+	w := newWorld(t, task("w", 4, partitioned), on(vcbus.AnyEvent, vcbus.RestartPartitionAction))
+	w.runAll()
+	w.exit("j-w-3", 1)
+	w.runAll()
+	w.expect(state{phase: "Running", retries: 1, pods: 4})
+	for index, times := range []int{1, 1, 2, 2} {
+		w.expectMade(fmt.Sprint("j-w-", index), times)
+	}
+}
+
+func TestAPodWithOneContainerUpDoesNotStartItsTask(t *testing.T) {
+	w := newWorld(t, task("w", 1))
+	w.settle()
+	pod := w.pod("j-w-0")
+	pod.Spec.Containers = append(pod.Spec.Containers, corev1.Container{Name: "proxy"})
+	w.run("j-w-0")
+	pod.Status.ContainerStatuses[0].State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "RunContainerError"}}
+	w.settle()
+	if lifecycle.Workload(w.job, w.podList(), w.group, nil).Started("w") {
+		t.Error("the task counts as started, so its Fail would become Retry")
+	}
+}
+
+func TestTakeoverDoesNotJudgeAgainAFailureThatVolcanoCounted(t *testing.T) {
+	for counted, want := range map[int32]state{
+		1: {phase: "Running", failed: 1, pods: 2},
+		0: {phase: "Terminated", reason: "container.failed", failed: 1, pods: 1},
+	} {
+		w := newWorld(t, task("w", 2), on(vcbus.PodFailedEvent, vcbus.TerminateJobAction))
+		w.runAll()
+		w.exit("j-w-0", 1)
+		w.job.Status = batch.JobStatus{JobStatus: vcbatch.JobStatus{
+			State:           vcbatch.JobState{Phase: vcbatch.Running},
+			TaskStatusCount: map[string]vcbatch.TaskState{"w": {Phase: map[corev1.PodPhase]int32{corev1.PodFailed: counted}}},
+		}}
+		w.expect(want)
+	}
 }

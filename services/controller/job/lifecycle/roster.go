@@ -196,10 +196,6 @@ func (t *task) replace(first, last int) {
 
 func tracked(pod *corev1.Pod) bool { return slices.Contains(pod.Finalizers, basalt.TrackingFinalizer) }
 
-func terminal(pod *corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-}
-
 // started reports whether the pod has got past pulling, mounting and initialising, for all its containers.
 func started(pod *corev1.Pod) bool {
 	return pod.Status.Phase != corev1.PodPending && diagnosis.Started(pod)

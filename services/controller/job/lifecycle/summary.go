@@ -10,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 
+	"github.com/basalt-sh/basalt/internal/excerpt"
+	"github.com/basalt-sh/basalt/internal/jobspec"
 	"github.com/basalt-sh/basalt/internal/outbox"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
@@ -34,6 +36,7 @@ const (
 const (
 	maxMessageBytes = 1000
 	pluginKeyPrefix = "plugin-"
+	claimKeyPrefix  = "volume-pvc-"
 )
 
 // summarize writes what follows from the decisions: the record, the counts and what the job waits for.
@@ -131,10 +134,7 @@ func (m *machine) progress() why {
 		return why{reasonQueued, "waiting for the scheduler to admit the job from queue " + m.Job.Spec.Queue}
 	}
 	for _, t := range m.roster.tasks {
-		if t.DependsOn == nil || !t.unborn() {
-			continue
-		}
-		if awaited := m.roster.awaited(t); len(awaited) > 0 {
+		if awaited := m.roster.holdingUp(t); len(awaited) > 0 && len(t.missing()) > 0 {
 			return why{reasonDependsOn, fmt.Sprintf("task %s waits for task %s to be ready", t.Name, awaited[0].Name)}
 		}
 	}
@@ -144,13 +144,19 @@ func (m *machine) progress() why {
 	return why{}
 }
 
-// recordResources lists the plugins before their objects exist, so that none is ever made and not cleaned up.
+// recordResources lists the claims and the plugins. Plugins are listed before their objects exist, so that none is ever made and not cleaned up.
 func (m *machine) recordResources() {
-	for name := range m.Job.Spec.Plugins {
+	record := func(prefix, name string) {
 		if m.status.ControlledResources == nil {
 			m.status.ControlledResources = map[string]string{}
 		}
-		m.status.ControlledResources[pluginKeyPrefix+name] = name
+		m.status.ControlledResources[prefix+name] = name
+	}
+	for name := range m.Job.Spec.Plugins {
+		record(pluginKeyPrefix, name)
+	}
+	for _, name := range jobspec.ClaimNames(m.Job) {
+		record(claimKeyPrefix, name)
 	}
 }
 
@@ -167,12 +173,4 @@ func Ref(job *batch.Job) events.ObjectRef {
 	return events.ObjectRef{APIVersion: batch.GroupVersion().String(), Kind: "Job", Namespace: job.Namespace, Name: job.Name, UID: string(job.UID)}
 }
 
-// shorten keeps both ends of a long message: the start says what happened and the end what to do.
-func shorten(message string) string {
-	if len(message) <= maxMessageBytes {
-		return message
-	}
-	const gap = " ... "
-	half := (maxMessageBytes - len(gap)) / 2
-	return strings.ToValidUTF8(message[:half]+gap+message[len(message)-half:], "")
-}
+func shorten(message string) string { return excerpt.Ends(message, maxMessageBytes) }

@@ -58,6 +58,9 @@ func aboutPods(event vcbus.Event) bool {
 
 // fireTimers drops the timers whose trouble is over, and acts on those that are due.
 func (m *machine) fireTimers() {
+	if !m.active() {
+		return
+	}
 	var waiting, fired []batch.PolicyTimer
 	for _, timer := range m.status.Timers {
 		switch timer, stands := m.narrow(timer); {
@@ -71,6 +74,11 @@ func (m *machine) fireTimers() {
 	m.status.Timers = waiting
 	version := m.status.Version
 	for _, timer := range fired {
+		// The action of an earlier one may have dealt with its pods.
+		timer, stands := m.narrow(timer)
+		if !stands {
+			continue
+		}
 		for _, member := range m.membersOf(timer) {
 			if m.status.Version == version {
 				m.act(timer.Action, trigger{member: member, event: timer.Event, at: timer.Due.Time, charge: timer.Charge, why: why{timer.Reason, timer.Message}})

@@ -10,6 +10,8 @@ import (
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 	vcbus "volcano.sh/apis/pkg/apis/bus/v1alpha1"
 
+	"github.com/basalt-sh/basalt/internal/podstate"
+	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 	"github.com/basalt-sh/basalt/pkg/events"
 )
 
@@ -101,7 +103,10 @@ func (m *machine) start() {
 func (m *machine) enter(phase vcbatch.JobPhase, cause why) {
 	m.setPhase(phase, cause)
 	if !m.active() {
-		m.status.Timers, m.status.RestartAt = nil, nil
+		// A failed pod stays failed through an abort, so what it is owed must too.
+		resumable := phase == vcbatch.Aborting || phase == vcbatch.Aborted
+		m.status.Timers = slices.DeleteFunc(m.status.Timers, func(timer batch.PolicyTimer) bool { return !resumable || timer.Event != vcbus.PodFailedEvent })
+		m.status.RestartAt = nil
 		m.endAttempt(m.Now, cause)
 	}
 	switch phase {
@@ -147,7 +152,7 @@ func (m *machine) setPhase(phase vcbatch.JobPhase, cause why) {
 }
 
 func (m *machine) atMinimum() (why, bool) {
-	up := m.roster.countLive(func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning || terminal(pod) })
+	up := m.roster.countLive(func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodRunning || podstate.Ended(pod) })
 	up += m.roster.succeeded() + m.roster.failed()
 	// A minimum of 0 is no reason to call a job Running while all its pods wait.
 	return why{}, up >= min(max(m.Job.Spec.MinAvailable, 1), m.roster.replicas())
@@ -229,7 +234,7 @@ func (m *machine) readyToRestart() (why, bool) {
 func (m *machine) drained() (why, bool) {
 	cause := why{m.status.State.Reason, m.status.State.Message}
 	for member := range m.roster.members() {
-		if !terminal(member.pod) && !member.task.ended(member.index) {
+		if !podstate.Ended(member.pod) && !member.task.ended(member.index) {
 			return cause, false
 		}
 	}
