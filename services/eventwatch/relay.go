@@ -25,7 +25,9 @@ const (
 	releaseEvery   = 100 * time.Millisecond
 	heartbeatEvery = time.Second
 	repeatEvery    = time.Minute
-	publishRetry   = 250 * time.Millisecond
+	// gatherFor lets a stream of signals go in batches, which cost far less than as many single ones.
+	gatherFor    = 20 * time.Millisecond
+	publishRetry = 250 * time.Millisecond
 )
 
 // relay carries signals from the watches to the bus, through one queue, so that
@@ -241,16 +243,17 @@ func (r *relay) publish(ctx context.Context) {
 			batch[i] = item.event
 		}
 		for r.rt.Publish(ctx, batch...) != nil {
-			select {
-			case <-ctx.Done():
+			if !service.Pause(ctx, publishRetry) {
 				return
-			case <-time.After(publishRetry):
 			}
 		}
 		for _, item := range items {
 			if !item.heard.IsZero() {
 				r.metrics.lag.Observe(time.Since(item.heard).Seconds())
 			}
+		}
+		if len(r.queue) < batchSize {
+			service.Pause(ctx, gatherFor)
 		}
 	}
 }

@@ -23,8 +23,9 @@ import (
 )
 
 const (
-	// bindWorkers is how many binds are in flight at once.
-	bindWorkers = 64
+	// bindWorkers is how many binds are in flight at once. So many let the API server batch its
+	// commits and watch events, and still fit the queue that its fairness gives one client.
+	bindWorkers = 256
 	// requestTimeout bounds one write.
 	requestTimeout = 30 * time.Second
 	// serverErrorTries is how often a bind meets an error of the server, such as a webhook that is down, before it counts as refused.

@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/informers"
 	corelisters "k8s.io/client-go/listers/core/v1"
 
+	"github.com/basalt-sh/basalt/internal/service"
 	"github.com/basalt-sh/basalt/services/scheduler/plan"
 )
 
@@ -17,6 +18,10 @@ const (
 	usageEvery = time.Second
 	// retryEvery is how often waiting gangs are tried for no reason, in case a wake-up was missed.
 	retryEvery = 5 * time.Minute
+	// A pass that takes longer than slowPass only to count a large gang again is followed
+	// by a rest, so that the changes of its pods gather and its cost stays in proportion.
+	slowPass, longestRest = 200 * time.Microsecond, 100 * time.Millisecond
+	restPerWork           = 50
 )
 
 // loop owns a planner, and the watches and workers around it.
@@ -132,7 +137,8 @@ func (l *loop) pass(ctx context.Context, planner *plan.Planner) time.Time {
 		news(planner)
 	}
 	d := planner.Pass()
-	l.metrics.pass.Observe(time.Since(began).Seconds())
+	took := time.Since(began)
+	l.metrics.pass.Observe(took.Seconds())
 
 	for _, binding := range d.Bindings {
 		l.binder.submit(ctx, binding)
@@ -163,6 +169,9 @@ func (l *loop) pass(ctx context.Context, planner *plan.Planner) time.Time {
 	}
 	for _, news := range d.News {
 		l.announce(news, began)
+	}
+	if took > slowPass && d.OnlyCounts() && !d.WakeAt.Equal(began) {
+		service.Pause(ctx, min(restPerWork*took, longestRest))
 	}
 	return d.WakeAt
 }

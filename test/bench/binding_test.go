@@ -83,9 +83,9 @@ func basaltBindRate(count int, constrain shape) func(*testing.B) float64 {
 }
 
 func (r *report) binding(b *testing.B) {
-	limit := measure(b, "limit", blindBindRate)
-	r.kubeScheduler = measure(b, "kube-scheduler", kubeSchedulerRate(benchPods, plain))
-	basalt := measure(b, "basalt", basaltBindRate(benchPods, plain))
+	rates := medians(b, contender{"limit", blindBindRate}, contender{"kube-scheduler", kubeSchedulerRate(benchPods, plain)}, contender{"basalt", basaltBindRate(benchPods, plain)})
+	limit, basalt := rates["limit"], rates["basalt"]
+	r.kubeScheduler = rates["kube-scheduler"]
 	r.add(row{work: "Bind 5,000 pending pods, gangs of 50", unit: "pods/s", basalt: basalt, limit: limit, kubeScheduler: r.kubeScheduler, goal: atLeast(0.8, limit, "the limit")})
 }
 

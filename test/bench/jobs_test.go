@@ -31,8 +31,8 @@ func bareJobRate(b *testing.B) float64 {
 	return perSecond(benchPods, start, last)
 }
 
-// jobRate submits 5,000 pods as Jobs of one size, and adds a row for the writes that took.
-func (r *report) jobRate(size int) func(*testing.B) float64 {
+// jobRate submits 5,000 pods as Jobs of one size, and says how many writes that took.
+func jobRate(size int, cost *string) func(*testing.B) float64 {
 	return func(b *testing.B) float64 {
 		c, jobs := newCluster(b, benchNodes, nil), benchPods/size
 		c.warmUp()
@@ -43,15 +43,18 @@ func (r *report) jobRate(size int) func(*testing.B) float64 {
 		accounted()
 		writes, total := c.writesSince(before)
 		ofPods := writes["pods"] + writes["events"]
-		r.note("Jobs of %d: %.1f API writes per pod (%.1f of them Events), and %.1f more per job.", size, ofPods/benchPods, writes["events"]/benchPods, (total-ofPods)/float64(jobs))
+		*cost = fmt.Sprintf("Jobs of %d: %.1f API writes per pod (%.1f of them Events), and %.1f more per job.", size, ofPods/benchPods, writes["events"]/benchPods, (total-ofPods)/float64(jobs))
 		return perSecond(benchPods, start, last)
 	}
 }
 
 func (r *report) jobs(b *testing.B) {
-	limit := measure(b, "limit", bareJobRate)
-	r.add(row{work: "Submit 100 Jobs of 50 pods, until all are bound", unit: "pods/s", basalt: measure(b, "gangs", r.jobRate(gangSize)), limit: limit, goal: atLeast(0.6, limit, "the limit")})
-	r.add(row{work: "Submit 5,000 Jobs of one pod", unit: "pods/s", basalt: measure(b, "singles", r.jobRate(1)), limit: limit})
+	var gangCost, singleCost string
+	rates := medians(b, contender{"limit", bareJobRate}, contender{"gangs", jobRate(gangSize, &gangCost)})
+	limit := rates["limit"]
+	r.add(row{work: "Submit 100 Jobs of 50 pods, until all are bound", unit: "pods/s", basalt: rates["gangs"], limit: limit, goal: atLeast(0.6, limit, "the limit")})
+	r.add(row{work: "Submit 5,000 Jobs of one pod", unit: "pods/s", basalt: measure(b, "singles", jobRate(1, &singleCost)), limit: limit})
+	r.note("%s %s", gangCost, singleCost)
 }
 
 // medianLatency times rounds that each end with 8 more pods bound, on an otherwise idle cluster.

@@ -6,6 +6,7 @@ import (
 	"html"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"text/tabwriter"
@@ -43,6 +44,30 @@ func measure(b *testing.B, name string, run func(*testing.B) float64) (result fl
 		b.ReportMetric(result, "result")
 	})
 	return result
+}
+
+// rounds is how often the contenders of a close comparison run.
+const rounds = 3
+
+// contender is one side of a comparison.
+type contender struct {
+	name string
+	run  func(*testing.B) float64
+}
+
+// medians runs the contenders in turn, round after round, so that a machine whose speed drifts favours none.
+func medians(b *testing.B, contenders ...contender) map[string]float64 {
+	results := map[string][]float64{}
+	for range rounds {
+		for _, c := range contenders {
+			results[c.name] = append(results[c.name], measure(b, c.name, c.run))
+		}
+	}
+	median := map[string]float64{}
+	for name, values := range results {
+		median[name] = slices.Sorted(slices.Values(values))[rounds/2]
+	}
+	return median
 }
 
 type report struct {

@@ -34,8 +34,9 @@ const (
 	quotaIndex = "job.short-of-quota"
 
 	workers = 16
-	// podEventDelay lets the events of a gang's pods share one reconcile.
+	// podEventDelay lets the events of a gang's pods share one reconcile. That reads every pod, so a large job waits longer.
 	podEventDelay = 50 * time.Millisecond
+	delayPerPod   = 100 * time.Microsecond
 )
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
@@ -86,7 +87,7 @@ func Setup(ctx context.Context, runtime *service.Runtime, tracker *incident.Trac
 func (r *reconciler) podEvents() handler.Funcs {
 	wake := func(ctx context.Context, pod client.Object, q queue) {
 		for _, request := range requestFor(ctx, pod) {
-			q.AddAfter(request, podEventDelay)
+			q.AddAfter(request, podEventDelay+time.Duration(r.podCount(request.NamespacedName))*delayPerPod)
 		}
 	}
 	return handler.Funcs{

@@ -3,6 +3,7 @@ package plan
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -25,6 +26,12 @@ type Decisions struct {
 	News    []News
 	// WakeAt is when to call Pass again if nothing happens first. It is zero if there is no need.
 	WakeAt time.Time
+}
+
+// OnlyCounts reports whether there is nothing to do but update counts.
+func (d *Decisions) OnlyCounts() bool {
+	return len(d.Preparations)+len(d.Bindings)+len(d.Evictions)+len(d.Notices)+len(d.News) == 0 &&
+		!slices.ContainsFunc(d.Groups, func(update GroupUpdate) bool { return update.Haste != Eventually })
 }
 
 // Ticket names a piece of work whose outcome the planner must be told.
