@@ -34,7 +34,11 @@ func lead(t *testing.T, sandbox *harness.Sandbox) *leader {
 		t.Fatal(err)
 		return nil
 	case s := <-made:
-		t.Cleanup(func() { <-ended })
+		t.Cleanup(func() {
+			if err := <-ended; err != nil {
+				t.Error(err)
+			}
+		})
 		return s
 	}
 }

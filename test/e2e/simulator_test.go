@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"maps"
 	"strings"
 	"testing"
 	"time"
@@ -8,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 
 	"github.com/basalt-sh/basalt/internal/sandbox/sim"
 	"github.com/basalt-sh/basalt/test/harness"
@@ -56,4 +58,14 @@ func TestSimulatedNodeThatIsDownHoldsItsPodsUntilItReturns(t *testing.T) {
 
 	e.Annotate(node, sim.Down, "")
 	e.AwaitGone(pod)
+}
+
+func TestASimulatedNodeGetsTheLabelsThatAKubeletGives(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	e.AddNodes(1, "", func(node *corev1.Node) {
+		maps.DeleteFunc(node.Labels, func(key, _ string) bool { return strings.HasSuffix(key, corev1.LabelOSStable) })
+	})
+	job := e.Job("linux").Task("w", 1).EditPod(func(pod *corev1.PodSpec) { pod.NodeSelector = map[string]string{corev1.LabelOSStable: "linux"} }).Create()
+	e.AwaitPhase(job, vcbatch.Completed)
 }

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/wait"
 	coordinationapply "k8s.io/client-go/applyconfigurations/coordination/v1"
 	metaapply "k8s.io/client-go/applyconfigurations/meta/v1"
@@ -168,11 +169,13 @@ func (n *nodes) reportLost(ctx context.Context, node *corev1.Node, now time.Time
 }
 
 func (n *nodes) writeStatus(ctx context.Context, node *corev1.Node, status *corev1.NodeStatus) error {
-	if equality.Semantic.DeepEqual(&node.Status, status) {
-		return nil
-	}
 	changed := *node
 	changed.Status = *status
+	// A kubelet gives its node these, and manifests select on them.
+	changed.Labels = labels.Merge(labels.Set{corev1.LabelOSStable: "linux", corev1.LabelArchStable: "amd64"}, node.Labels)
+	if len(changed.Labels) == len(node.Labels) && equality.Semantic.DeepEqual(&node.Status, status) {
+		return nil
+	}
 	_, err := n.client.CoreV1().Nodes().UpdateStatus(ctx, &changed, metav1.UpdateOptions{})
 	return err
 }
