@@ -16,40 +16,6 @@ const (
 	reprieveProbes = 2500
 )
 
-// victim is pods that go together: one pod, or all of a gang.
-type victim struct {
-	pods  []*pod
-	price price
-}
-
-// price is what it costs to be rid of some pods. It is compared field by field.
-type price struct {
-	whole bool
-	// grade is the policy's own measure.
-	grade [3]int64
-	pods  int
-}
-
-func (a price) compare(b price) int {
-	return cmp.Or(compareFlags(a.whole, b.whole), slices.Compare(a.grade[:], b.grade[:]), cmp.Compare(a.pods, b.pods))
-}
-
-func (a price) plus(b price) price {
-	if a.pods == 0 || slices.Compare(b.grade[:], a.grade[:]) > 0 {
-		a.grade = b.grade
-	}
-	a.whole, a.pods = a.whole || b.whole, a.pods+b.pods
-	return a
-}
-
-func priceOf(victims []victim) price {
-	var total price
-	for _, v := range victims {
-		total = total.plus(v.price)
-	}
-	return total
-}
-
 // policy says who may be displaced: evicted by a preemption, or waited for by a reservation.
 type policy interface {
 	// victims returns the ways to be rid of a pod.
@@ -67,7 +33,9 @@ type displacement struct {
 	policy policy
 	gang   *gang
 	demand *demand
-	taken  []victim
+	// bulk prefers the victims that do most for the whole demand, and not just enough for one member.
+	bulk  bool
+	taken []victim
 	// quotes are nodes for quoted, cheapest first.
 	quotes []quote
 	quoted *shape
@@ -77,12 +45,35 @@ type quote struct {
 	node    *node
 	victims []victim
 	price   price
+	// gain is how much of the whole demand the victims free. It counts only in bulk.
+	gain float64
+}
+
+func (a quote) compare(b quote) int {
+	return cmp.Or(a.price.compare(b.price), cmp.Compare(b.gain, a.gain))
 }
 
 // displace returns seats for the demand and the pods that are in their way, or no seats.
 // With onlyQuota it looks at the queue's limits alone.
 func (p *Planner) displace(g *gang, d *demand, policy policy, onlyQuota bool) (seats []seat, victims []victim, found bool) {
-	x := &displacement{Planner: p, policy: policy, gang: g, demand: d}
+	return (&displacement{Planner: p, policy: policy, gang: g, demand: d}).run(onlyQuota)
+}
+
+// displaceFewest is displace for evictions. Choosing member by member can take many small pods where one large one would do.
+func (p *Planner) displaceFewest(g *gang, d *demand, policy policy) (seats []seat, victims []victim, found bool) {
+	seats, victims, found = p.displace(g, d, policy, false)
+	if !found || len(victims) < 2 || len(d.members) < 2 {
+		return seats, victims, found
+	}
+	bulk := &displacement{Planner: p, policy: policy, gang: g, demand: d, bulk: true}
+	if otherSeats, fewer, ok := bulk.run(false); ok && priceOf(fewer).compare(priceOf(victims)) < 0 {
+		return otherSeats, fewer, true
+	}
+	return seats, victims, true
+}
+
+func (x *displacement) run(onlyQuota bool) (seats []seat, victims []victim, found bool) {
+	p, g, d := x.Planner, x.gang, x.demand
 	defer func() {
 		for _, v := range x.taken {
 			x.putBack(v)
@@ -154,13 +145,7 @@ func (x *displacement) candidates(pods []*pod, lacking resources.Vector, n *node
 				offered = append(offered, m.gang)
 			}
 			freed := v.on(n)
-			use := 0.0
-			for id, amount := range lacking {
-				if amount > 0 {
-					use += float64(min(freed.At(id), amount)) / float64(amount)
-				}
-			}
-			list = append(list, candidate{v, use / float64(len(v.pods)), freed.Fraction(x.cluster.allocatable)})
+			list = append(list, candidate{v, covers(freed, lacking) / float64(len(v.pods)), freed.Fraction(x.cluster.allocatable)})
 		}
 	}
 	slices.SortFunc(list, func(a, b candidate) int {
@@ -172,23 +157,6 @@ func (x *displacement) candidates(pods []*pod, lacking resources.Vector, n *node
 		victims[i] = list[i].victim
 	}
 	return victims
-}
-
-// on returns what the victim takes of a node or, if that is nil, of all.
-func (v victim) on(n *node) resources.Vector {
-	var taken resources.Vector
-	for _, m := range v.pods {
-		if n == nil || m.node == n {
-			taken.Add(m.request)
-		}
-	}
-	return taken
-}
-
-func (v victim) unmarked() victim {
-	v.pods = keep(v.pods, func(m *pod) bool { return !m.marked })
-	v.price.pods = len(v.pods)
-	return v
 }
 
 // mark makes the policy and the queues count the victim as gone, or no longer.
@@ -222,22 +190,6 @@ func (x *displacement) putBack(v victim) {
 func (x *displacement) take(v victim) {
 	x.remove(v)
 	x.taken = merged(x.taken, v)
-}
-
-// merged adds a victim to a list. One that ends a gang takes in the gang's
-// earlier victims, so that sparing any victim never leaves half a gang.
-func merged(victims []victim, v victim) []victim {
-	if v.price.whole {
-		victims = slices.DeleteFunc(victims, func(earlier victim) bool {
-			same := earlier.pods[0].gang == v.pods[0].gang
-			if same {
-				v.pods = slices.Concat(v.pods, earlier.pods)
-			}
-			return same
-		})
-		v.price.pods = len(v.pods)
-	}
-	return append(victims, v)
 }
 
 // makeRoom seats a member on the node where that costs least.
@@ -290,7 +242,7 @@ func (x *displacement) quoteNodes(m *pod, probe *rules.Probe) {
 		}
 		return len(x.quotes) < quotesCompared
 	})
-	slices.SortStableFunc(x.quotes, func(a, b quote) int { return a.price.compare(b.price) })
+	slices.SortStableFunc(x.quotes, quote.compare)
 }
 
 // cheapest takes the best quote off the list. Each is checked again, since other victims have been taken meanwhile.
@@ -301,7 +253,7 @@ func (x *displacement) cheapest(m *pod, probe *rules.Probe) (quote, bool) {
 		q, ok := x.quote(old.node, m, probe)
 		switch {
 		case !ok:
-		case len(x.quotes) == 0 || q.price.compare(x.quotes[0].price) <= 0:
+		case len(x.quotes) == 0 || q.compare(x.quotes[0]) <= 0:
 			return q, true
 		default:
 			x.insert(q)
@@ -311,7 +263,7 @@ func (x *displacement) cheapest(m *pod, probe *rules.Probe) (quote, bool) {
 }
 
 func (x *displacement) insert(q quote) {
-	i, _ := slices.BinarySearchFunc(x.quotes, q, func(a, b quote) int { return a.price.compare(b.price) })
+	i, _ := slices.BinarySearchFunc(x.quotes, q, quote.compare)
 	x.quotes = slices.Insert(x.quotes, i, q)
 }
 
@@ -330,7 +282,11 @@ func (x *displacement) quote(n *node, m *pod, probe *rules.Probe) (quote, bool) 
 	}
 	used := slices.Clone(n.used)
 	var victims []victim
-	for _, v := range x.candidates(n.pods, used.Plus(m.request).Beyond(n.allocatable), n) {
+	wanted := m.request
+	if x.bulk {
+		wanted = x.demand.need
+	}
+	for _, v := range x.candidates(n.pods, used.Plus(wanted).Beyond(n.allocatable), n) {
 		if !all && x.cluster.fits(n, used, m.request) {
 			break
 		}
@@ -351,7 +307,11 @@ func (x *displacement) quote(n *node, m *pod, probe *rules.Probe) (quote, bool) 
 			used, victims = with, slices.Delete(victims, i, i+1)
 		}
 	}
-	return quote{node: n, victims: victims, price: priceOf(victims)}, len(victims) > 0
+	q := quote{node: n, victims: victims, price: priceOf(victims)}
+	if x.bulk {
+		q.gain = covers(n.used.Beyond(used), wanted)
+	}
+	return q, len(victims) > 0
 }
 
 // reprieve spares each victim that the finished plan can do without, the dearest first.

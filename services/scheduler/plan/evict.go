@@ -1,13 +1,11 @@
 package plan
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	"github.com/basalt-sh/basalt/pkg/events"
@@ -73,41 +71,6 @@ func (p *Planner) Evicted(ticket Ticket, spared []types.UID) {
 		e.gang.evictAt = p.now.Add(evictRest)
 		p.drop(&e.gang.preemption)
 		p.touch(e.gang)
-	}
-}
-
-// considerRelease evicts what there is of a gang that has been unable to become whole for too long.
-func (p *Planner) considerRelease(g *gang, w *wait) {
-	c := &g.census
-	if p.config.ReleaseAfter == 0 || w == nil || w.surplus || c.bound == 0 || g.group == nil || g.core != nil || !w.deniesNodes() {
-		return
-	}
-	raised := g.minimum() > int(g.placedMinimum) && c.have >= int(g.placedMinimum)
-	if g.placedMinimum > 0 && (g.job() == nil || raised) {
-		return
-	}
-	// The clock runs from when a member first waited while the others had their nodes.
-	var since time.Time
-	for _, m := range slices.Concat(c.waiting, c.resting) {
-		since = earliest(since, m.object.CreationTimestamp.Time)
-	}
-	members := keep(g.pods, func(m *pod) bool { return m.state == bound && m.ours && !m.leaves() })
-	if since.IsZero() || len(members) == 0 {
-		return
-	}
-	for _, m := range members {
-		since = latest(since, m.boundAt())
-	}
-	if g.report.status.Condition == vcscheduling.PodGroupUnschedulableType {
-		// Pods above the minimum can wait for long before the gang breaks.
-		since = latest(since, time.Unix(g.report.status.Since, 0))
-	} else {
-		since = p.now
-	}
-	// Those times are whole seconds, rounded down, and early is worse than late.
-	if !p.sleepUntil(g, latest(since.Add(p.config.ReleaseAfter+time.Second), g.evictAt)) {
-		p.drop(&g.hold)
-		p.evict(g, members, basalt.EvictedForRelease, fmt.Sprintf("released, as its gang has been below its minimum for %s", p.config.ReleaseAfter))
 	}
 }
 

@@ -51,6 +51,8 @@ type gang struct {
 	core *placement
 	// hold keeps room for members that are on their way; the others wait for room that is in use.
 	hold, preemption, reservation *hold
+	// salvage keeps what room there is for the lost members of a broken gang, until there is enough.
+	salvage *hold
 	// evicting counts the gang's pods in evictions that are in flight.
 	evicting int
 	// ask is what the gang's Unschedulable pods would take of the queue's capability.

@@ -165,6 +165,7 @@ func (p *Planner) dropHolds(g *gang) {
 	p.drop(&g.hold)
 	p.drop(&g.preemption)
 	p.drop(&g.reservation)
+	p.drop(&g.salvage)
 }
 
 // reviewHolds has the holds on a node that has changed planned again.

@@ -108,7 +108,7 @@ func (x *preemption) add(d *demand) bool {
 	for _, m := range x.victims {
 		policy.count(m, 1)
 	}
-	seats, victims, found := x.displace(x.gang, d, policy, false)
+	seats, victims, found := x.displaceFewest(x.gang, d, policy)
 	if !found {
 		return false
 	}

@@ -3,11 +3,14 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math/bits"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/basalt-sh/basalt/services/scheduler/quota"
 )
 
 const (
@@ -104,10 +107,12 @@ func (p *Planner) reserve(g *gang, d *demand, onlyQuota bool, since time.Time) b
 	p.lift(own...)
 	policy := awaitable{p, since, map[*gang]time.Time{}}
 	seats, awaited, found := p.displace(g, d, policy, onlyQuota)
-	if !found && len(others) > len(own) {
-		// It will have to come after the others.
-		p.lift(others...)
+	if !found && len(p.holds) > len(own) {
+		// It will have to come after the others, and after the pods for which room is held.
+		held := keep(slices.Collect(maps.Keys(p.holds)), func(h *hold) bool { return !h.pledged && !h.lifted })
+		p.lift(slices.Concat(others, held)...)
 		seats, awaited, found = p.displace(g, d, policy, onlyQuota)
+		p.restore(held...)
 	}
 	if !found {
 		return false
@@ -142,8 +147,14 @@ func (p *Planner) passable(g *gang, d *demand) []*hold {
 		case g.hold != nil && g.hold.lifted:
 			// The room was its own before any of it was pledged.
 			return true
+		case h.gang.salvage == h:
+			// Two broken gangs must not keep each other broken.
+			return g.census.bound > 0 && g.census.short > 0
 		case h.gang.reservation != h:
 			return false
+		case g.preemption != nil:
+			// Its victims were chosen with no regard for reservations.
+			return true
 		}
 		return p.overrules(g, d, h) || p.leavesInTime(g, h)
 	})
@@ -158,8 +169,13 @@ func (p *Planner) overrules(g *gang, d *demand, h *hold) bool {
 		return order > 0
 	case g.lane == owner.lane:
 		return g.rank.priority > owner.rank.priority
+	}
+	// A reservation is a guard against smaller gangs. Against any other, the queues' shares decide.
+	switch turn := quota.Compare(g.lane.queue, owner.lane.queue); {
+	case turn < 0 && h.charge.Within(d.need):
+		return true
 	case g.reservation != nil:
-		return g.reservation.serial < h.serial
+		return g.reservation.serial < h.serial && (turn <= 0 || !d.need.Within(h.charge))
 	}
 	return g.lane.queue.Guarantees(d.need)
 }

@@ -3,6 +3,8 @@ package plan
 import (
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/basalt-sh/basalt/services/scheduler/quota"
 	"github.com/basalt-sh/basalt/services/scheduler/rules"
 )
@@ -25,7 +27,9 @@ type outcome struct {
 // failure describes the first trial of a search that found no plan.
 type failure struct {
 	*obstacle
-	fit    int
+	fit int
+	// seats are those of the members that fit.
+	seats  []seat
 	nodes  nodeCounts
 	judged bool
 }
@@ -80,6 +84,7 @@ func (p *Planner) search(g *gang, d *demand) (*trial, *failure) {
 	}
 	failed := first.explain(d)
 	first.undo()
+	failed.seats = first.seats
 	if failed.fit == 0 || failed.problem != nil || d.uniform() && !first.judged {
 		return nil, failed
 	}
@@ -104,7 +109,8 @@ func (p *Planner) search(g *gang, d *demand) (*trial, *failure) {
 			return last, nil
 		}
 	}
-	if key := anchorKey(g, d); key != "" {
+	provisioned, static := p.sharedClaims(d)
+	if key := anchorKey(g, d, static); key != "" {
 		how := tactics{emptiest: true, anchorKey: key}
 		for last = first; len(how.shunned) < anchors && len(last.seats) > 0; {
 			how.shunned = append(how.shunned, last.seats[0].node.object.Labels[key])
@@ -113,7 +119,7 @@ func (p *Planner) search(g *gang, d *demand) (*trial, *failure) {
 			}
 		}
 	}
-	if p.sharesUnboundClaim(d) && try(tactics{emptiest: usual.emptiest, loose: true}, order) {
+	if provisioned && try(tactics{emptiest: usual.emptiest, loose: true}, order) {
 		return last, nil
 	}
 	return nil, failed
@@ -133,7 +139,10 @@ func stuckFirst(order []*pod, stuck *pod) []*pod {
 }
 
 // anchorKey returns the topology key within which the first member placed ties the others down, or "".
-func anchorKey(g *gang, d *demand) string {
+func anchorKey(g *gang, d *demand, sharesVolume bool) string {
+	if sharesVolume {
+		return corev1.LabelHostname
+	}
 	if g.census.bound > 0 || !d.traits.Has(rules.Affinity) {
 		return ""
 	}
@@ -141,7 +150,8 @@ func anchorKey(g *gang, d *demand) string {
 	return rules.Seeks(d.members[i].object)
 }
 
-func (p *Planner) sharesUnboundClaim(d *demand) bool {
+// sharedClaims reports whether members share a claim that is to be provisioned, and one that is to get an existing volume.
+func (p *Planner) sharedClaims(d *demand) (provisioned, static bool) {
 	seen := map[string]*pod{}
 	for _, m := range d.members {
 		if !m.traits.Has(rules.Volumes) {
@@ -149,10 +159,10 @@ func (p *Planner) sharesUnboundClaim(d *demand) bool {
 		}
 		for _, claim := range p.rules.UnboundClaims(m.object) {
 			if user := seen[claim.Name]; user != nil && user != m {
-				return true
+				provisioned, static = provisioned || !claim.Static, static || claim.Static
 			}
 			seen[claim.Name] = m
 		}
 	}
-	return false
+	return provisioned, static
 }

@@ -39,7 +39,7 @@ type tactics struct {
 	// shunned are values of the label anchorKey that the first member avoids.
 	anchorKey string
 	shunned   []string
-	// loose plans a claim that has no volume yet only for the first member that uses it.
+	// loose plans a claim that is to be provisioned only for the first member that uses it.
 	loose bool
 }
 
@@ -180,7 +180,7 @@ func (t *trial) prepare(m *pod) (seat, error) {
 	if t.loose && traits.Has(rules.Volumes) {
 		var shared []string
 		for _, claim := range t.rules.UnboundClaims(m.object) {
-			if slices.ContainsFunc(t.seats, func(earlier seat) bool { return slices.Contains(earlier.claims, claim.Name) }) {
+			if !claim.Static && slices.ContainsFunc(t.seats, func(earlier seat) bool { return slices.Contains(earlier.claims, claim.Name) }) {
 				shared = append(shared, claim.Name)
 			}
 			s.claims = append(s.claims, claim.Name)

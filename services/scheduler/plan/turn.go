@@ -19,6 +19,8 @@ const (
 	specLag = time.Second
 	// claimLag is how long a hold outlasts a claim that is not ready: some are made only once their pod exists.
 	claimLag = 2 * time.Second
+	// A turn gives up on a shape of surplus pods after so many failures, and on all after so many shapes.
+	surplusFailures, surplusShapes = 64, 256
 	// madeGroupPrefix starts the names of the PodGroups that the controller makes for other workloads.
 	madeGroupPrefix = "podgroup-"
 )
@@ -99,7 +101,8 @@ func (p *Planner) takeTurn(g *gang) {
 	if w == nil || w.reason != ReasonWaitingForPreemption {
 		p.drop(&g.preemption)
 	}
-	p.restore(g.hold, g.preemption, g.reservation)
+	p.salvage(g, w)
+	p.restore(g.hold, g.preemption, g.reservation, g.salvage)
 	p.account(g)
 	p.setExposure(g, exposureOf(g, w))
 	p.tellPods(g, w)
@@ -198,7 +201,7 @@ func (p *Planner) placeMinimum(g *gang) *wait {
 
 // liftOwn shows the trials that follow a cluster without all that is kept for the gang. The turn's end puts it back.
 func (p *Planner) liftOwn(g *gang) {
-	p.lift(g.preemption, g.reservation)
+	p.lift(g.preemption, g.reservation, g.salvage)
 	if !g.census.secured && g.core == nil {
 		p.lift(g.hold)
 	}
@@ -253,10 +256,11 @@ func (p *Planner) placeSurplus(g *gang) *wait {
 	p.liftOwn(g)
 	var placed []seat
 	var first outcome
-	var hopeless []*shape
-	for i, failures := 0, 0; i < len(pods) && len(placed) < limit && failures < 8*costlyFailures; i++ {
+	// failures counts, by shape, the pods that found no node. Unless a plugin judged them, one speaks for all.
+	failures := map[*shape]int{}
+	for i := 0; i < len(pods) && len(placed) < limit && len(failures) < surplusShapes; i++ {
 		m := pods[i]
-		if len(hopeless) > 0 && m.shape == hopeless[len(hopeless)-1] {
+		if failures[m.shape] >= surplusFailures {
 			continue
 		}
 		out := p.fit(g, demandFor(m))
@@ -264,11 +268,12 @@ func (p *Planner) placeSurplus(g *gang) *wait {
 			placed = append(placed, p.adopt(out.found.seats)...)
 			continue
 		}
-		if failures++; failures == 1 {
+		// A lack of nodes comes first, as autoscalers must hear of it.
+		if len(failures) == 0 || first.failure == nil && out.failure != nil {
 			first = out
 		}
-		if out.failure == nil || !out.failure.judged {
-			hopeless = append(hopeless, m.shape)
+		if failures[m.shape]++; out.failure == nil || !out.failure.judged {
+			failures[m.shape] = surplusFailures
 		} else {
 			p.freeDevices(out.failure)
 		}

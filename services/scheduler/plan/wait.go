@@ -31,6 +31,8 @@ type wait struct {
 	demand     *demand
 	podMessage string
 	podKey     string
+	// seats are where those members that fit would go.
+	seats []seat
 	// ownProblems is set if some members could not be placed on any node, each for a reason of its own.
 	ownProblems bool
 
@@ -230,7 +232,7 @@ func (p *Planner) waitForNodes(g *gang, d *demand, f *failure) *wait {
 	never := p.whyNever(d)
 	w := &wait{
 		reason: ReasonNotEnoughResources, key: f.nodes.key, detail: strconv.Itoa(f.fit), fit: f.fit, starves: never == "",
-		demand: d, podMessage: f.nodes.message, podKey: f.nodes.key, need: d.need,
+		demand: d, seats: f.seats, podMessage: f.nodes.message, podKey: f.nodes.key, need: d.need,
 		message: fmt.Sprintf("%d of the %d members that it needs fit: %s", f.fit, len(d.members), strings.TrimSuffix(f.nodes.message, ".")),
 	}
 	if c.bound > 0 {

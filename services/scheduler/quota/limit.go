@@ -97,7 +97,7 @@ func (t *Tree) OverGuarantees(q *Queue, need resources.Vector) *Shortfall {
 
 // withheld is what others cannot have because of q, if taker used extra more.
 func (q *Queue) withheld(id resources.ID, taker *Queue, extra int64) int64 {
-	taken := q.own[Used].At(id)
+	taken := q.own[Used].At(id) + q.own[Reserved].At(id)
 	if q == taker {
 		taken += extra
 	}

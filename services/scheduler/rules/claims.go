@@ -20,6 +20,8 @@ import (
 type Claim struct {
 	Name  string
 	Bytes int64
+	// Static is set if its class has no provisioner, so that only a volume that exists can serve it.
+	Static bool
 }
 
 // UnboundClaims returns the pod's claims that are missing or have no volume.
@@ -34,10 +36,15 @@ func (r *Rules) UnboundClaims(pod *corev1.Pod) []Claim {
 		if claim, err := lister.Get(name); err != nil {
 			unbound = append(unbound, Claim{Name: name})
 		} else if claim.Spec.VolumeName == "" || !metav1.HasAnnotation(claim.ObjectMeta, volume.AnnBindCompleted) {
-			unbound = append(unbound, Claim{Name: name, Bytes: claim.Spec.Resources.Requests.Storage().Value()})
+			unbound = append(unbound, Claim{Name: name, Bytes: claim.Spec.Resources.Requests.Storage().Value(), Static: r.isStatic(claim)})
 		}
 	}
 	return unbound
+}
+
+func (r *Rules) isStatic(claim *corev1.PersistentVolumeClaim) bool {
+	class, err := r.classes.Get(volume.GetPersistentVolumeClaimClass(claim))
+	return err == nil && class.Provisioner == volume.NotSupportedProvisioner
 }
 
 func claimName(pod *corev1.Pod, v *corev1.Volume) string {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
+	storagelisters "k8s.io/client-go/listers/storage/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -59,6 +60,7 @@ type Rules struct {
 	ctx       context.Context
 	informers informers.SharedInformerFactory
 	claims    corelisters.PersistentVolumeClaimLister
+	classes   storagelisters.StorageClassLister
 	view      *view
 	devices   *devices
 	synced    []cache.InformerSynced
@@ -90,6 +92,7 @@ func New(ctx context.Context, options Options) (*Rules, error) {
 	features.EnableTaintTolerationComparisonOperators = true
 
 	r := &Rules{ctx: ctx, informers: options.Informers, claims: options.Informers.Core().V1().PersistentVolumeClaims().Lister(), view: newView()}
+	r.classes = options.Informers.Storage().V1().StorageClasses().Lister()
 	handleOptions := []frameworkruntime.Option{
 		frameworkruntime.WithClientSet(persistentClient{options.Client}),
 		frameworkruntime.WithInformerFactory(options.Informers),
