@@ -123,16 +123,22 @@ func defaultJob(job, stored *batch.Job) []string {
 	if job.Spec.MinAvailable != stored.Spec.MinAvailable || !minimumWasDefaulted(job.ManagedFields) {
 		return jobspec.DefaultUpdate(job, stored)
 	}
-	// It follows the tasks down, but not up: a job that runs would fall below it.
-	job.Spec.MinAvailable = 0
+	before := stored.DeepCopy()
+	before.Spec.MinAvailable, job.Spec.MinAvailable = 0, 0
+	jobspec.Default(before)
 	warnings := jobspec.DefaultUpdate(job, stored)
-	if stored.Spec.MinAvailable > 0 {
+	grown := job.Spec.MinAvailable > before.Spec.MinAvailable
+	if grown && stored.Status.Running > 0 {
+		warnings = append(warnings, fmt.Sprintf("spec.minAvailable: stays %d, so that the running job does not fall below it; set it to need the new pods too", stored.Spec.MinAvailable))
+	}
+	if (!grown || stored.Status.Running > 0) && stored.Spec.MinAvailable > 0 {
 		job.Spec.MinAvailable = min(job.Spec.MinAvailable, stored.Spec.MinAvailable)
 	}
 	return warnings
 }
 
-// minimumWasDefaulted reports whether a Job's minAvailable came from a webhook. No field manager owns a value that a webhook set.
+// minimumWasDefaulted reports whether a Job's minAvailable came from a webhook, and so is to
+// follow the tasks when they are scaled. No field manager owns a value that a webhook set.
 func minimumWasDefaulted(managers []metav1.ManagedFieldsEntry) bool {
 	owns := func(manager metav1.ManagedFieldsEntry) bool {
 		var fields struct {

@@ -14,8 +14,8 @@ import (
 	"github.com/basalt-sh/basalt/internal/service"
 )
 
-// restartPause keeps a panic that no one object causes from flooding the API server with lists.
-const restartPause = time.Second
+// Restarts back off, so that a panic that no one object causes does not flood the API server with lists.
+const firstPause, longestPause = 250 * time.Millisecond, time.Minute
 
 // leader runs in the replica that leads. A panic leaves the planner's state in doubt,
 // so it then starts a new loop, which reads the cluster as a new process would.
@@ -51,8 +51,8 @@ func (s *leader) ready() error {
 // Start runs the scheduler until ctx ends.
 func (s *leader) Start(ctx context.Context) error {
 	s.leading.Store(true)
-	for {
-		l := newLoop(s)
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		l, began := newLoop(s), time.Now()
 		err := panics.Catch(func() error { return l.start(ctx) })
 		if !errors.As(err, new(*panics.Error)) {
 			return err
@@ -63,7 +63,10 @@ func (s *leader) Start(ctx context.Context) error {
 		if object := l.attending(); object != nil && s.suspects.blame(object) {
 			s.rt.Log.Error("an object is set aside", "namespace", object.GetNamespace(), "name", object.GetName(), "uid", object.GetUID())
 		}
-		if !service.Pause(ctx, restartPause) {
+		if time.Since(began) > longestPause {
+			pause = firstPause
+		}
+		if !service.Pause(ctx, pause) {
 			return nil
 		}
 	}

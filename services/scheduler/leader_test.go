@@ -3,8 +3,10 @@ package scheduler
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"testing"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
@@ -57,16 +59,16 @@ func TestAnObjectThatPanicsThePlannerHarmsOnlyItself(t *testing.T) {
 		previous = s.current.Load()
 		return previous
 	}
-	for range strikes {
+	for _, object := range slices.Repeat([]metav1.Object{bad, e.Pod("running-w-0")}, strikes) {
 		l := nextLoop()
-		l.inbox.post(func(*plan.Planner) { l.present(bad, func() { panic("a bug") }) })
+		l.inbox.post(func(*plan.Planner) { l.present(object, func(metav1.Object) { panic("a bug") }) })
 	}
 	nextLoop()
 	member := e.Member("bad", "member")
 	e.AwaitGroupReason(bad, reasonSetAside, "left out")
 
 	e.AwaitPhase(e.Job("fits").Task("w", 1).Create(), vcbatch.Completed)
-	// The new planner knows what the old one had placed.
+	// The new planner knows what the old one had placed, the pod that is set aside too.
 	e.AwaitGroupReason(e.GroupOf(e.Job("too-large").Task("w", 2).Create()), plan.ReasonNotEnoughResources, "")
 	if e.Get(running); running.Status.Running != 2 || running.Status.Attempt != 1 || e.CountBound("member") != 0 {
 		t.Errorf("the running job has %+v, and %d pods of the bad group are bound", running.Status, e.CountBound("member"))

@@ -32,14 +32,25 @@ func (s suspects) blame(object metav1.Object) bool {
 func (s suspects) setAside(object metav1.Object) bool { return s[object.GetUID()] >= strikes }
 
 // present tells the planner of an object, unless that is set aside.
-func (l *loop) present(object metav1.Object, apply func()) {
-	if l.suspects.setAside(object) {
+func (l *loop) present(object metav1.Object, apply func(metav1.Object)) {
+	if !l.suspects.setAside(object) {
+		l.presenting = object
+		apply(object)
+		l.presenting = nil
+	} else if pod, ok := object.(*corev1.Pod); ok && pod.Spec.NodeName != "" {
+		apply(roomOf(pod))
+	} else {
 		l.reportSetAside(object)
-		return
 	}
-	l.presenting = object
-	apply()
-	l.presenting = nil
+}
+
+// roomOf returns a pod of no gang that takes the same room, which must not look free.
+func roomOf(pod *corev1.Pod) *corev1.Pod {
+	return &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+		Spec:       corev1.PodSpec{NodeName: pod.Spec.NodeName, InitContainers: pod.Spec.InitContainers, Containers: pod.Spec.Containers, Overhead: pod.Spec.Overhead, Resources: pod.Spec.Resources},
+		Status:     corev1.PodStatus{Phase: pod.Status.Phase},
+	}
 }
 
 // attending returns the object that the planner was working on, or nil.

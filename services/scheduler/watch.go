@@ -47,7 +47,7 @@ func feed[T metav1.Object](f *feeds, from source, set, remove func(*plan.Planner
 			object = tombstone.Obj
 		}
 		if typed, ok := object.(T); ok {
-			f.inbox.post(func(p *plan.Planner) { f.present(typed, func() { apply(p, typed) }) })
+			f.inbox.post(func(p *plan.Planner) { f.present(typed, func(vetted metav1.Object) { apply(p, vetted.(T)) }) })
 		}
 	}
 	registration, err := from.AddEventHandler(toolscache.ResourceEventHandlerFuncs{

@@ -20,6 +20,7 @@ import (
 	vcbus "volcano.sh/apis/pkg/apis/bus/v1alpha1"
 	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
+	"github.com/basalt-sh/basalt/internal/sandbox/sim"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
@@ -184,13 +185,24 @@ spec:
 			}
 			for _, workers := range []int{5, 1} {
 				e.Must(apply(patchType, "app", workers))
-				if int(job.Spec.MinAvailable) != min(workers, 3)+1 {
+				if int(job.Spec.MinAvailable) != workers+1 {
 					t.Errorf("with %d workers, minAvailable = %d", workers, job.Spec.MinAvailable)
 				}
 			}
 			admissionRefuses(e, apply(patchType, "other", 1), "spec.tasks[0].template", "spec.tasks[1].template")
 		})
 	}
+}
+
+func TestScalingUpARunningJobLeavesItsMinimum(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	e.AddNodes(1, "cpu=3")
+	job := e.Job("grows").Task("w", 2).RunFor(sim.Forever).Create()
+	e.Await(job, "to run", func() bool { return job.Status.Running == 2 })
+	scaleUp := `[{"op":"replace","path":"/spec/tasks/0/replicas","value":5},{"op":"remove","path":"/spec/tasks/0/minAvailable"}]`
+	e.Must(e.Client.Patch(e.Ctx, job, client.RawPatch(types.JSONPatchType, []byte(scaleUp))))
+	e.Await(job, "to get a third pod", func() bool { return job.Status.Running == 3 && job.Spec.MinAvailable == 2 })
 }
 
 func TestAChosenMinimumAndTheSettingsAreCheckedOnUpdate(t *testing.T) {

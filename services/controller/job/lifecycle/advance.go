@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
+	vcbus "volcano.sh/apis/pkg/apis/bus/v1alpha1"
 
 	"github.com/basalt-sh/basalt/internal/podstate"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
@@ -137,7 +138,9 @@ func (m *machine) adopt() {
 	}
 	failures := map[*task][]int{}
 	for member := range m.roster.liveMembers() {
-		if member.pod.Status.Phase == corev1.PodFailed && member.pod.DeletionTimestamp == nil {
+		// Volcano kept a policy's timeout only in memory, so that action may still be owed.
+		policy, _ := m.policyFor(trigger{member: member, event: vcbus.PodFailedEvent})
+		if member.pod.Status.Phase == corev1.PodFailed && member.pod.DeletionTimestamp == nil && policy.Timeout == nil {
 			failures[member.task] = append(failures[member.task], member.index)
 		}
 	}

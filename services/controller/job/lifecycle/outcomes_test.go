@@ -221,13 +221,16 @@ func TestThePodsThatTasksNeedAreMadeBeforeTheRest(t *testing.T) {
 	}
 }
 
-func TestForerunnersYieldTheQuotaThatTheirDependentTaskLacks(t *testing.T) {
-	w := newWorld(t, task("w", 2), task("m", 1, after("w")))
-	w.settle()
-	w.run("j-w-0")
-	w.run("j-w-1")
-	w.input.Blocked, w.input.OlderShortOfQuota = &batch.Blocker{Task: "m", Reason: "quota.exceeded"}, "older"
-	w.expect(state{phase: "Pending", reason: "quota.exceeded"})
+func TestOnlyANewJobsForerunnersYieldTheQuotaThatTheirDependentTaskLacks(t *testing.T) {
+	for age, pods := range map[time.Duration]int{time.Minute: 0, time.Hour: 3} {
+		w := newWorld(t, task("w", 2), task("m", 1, after("w")))
+		w.settle()
+		w.wait(age)
+		w.run("j-w-0")
+		w.run("j-w-1")
+		w.input.Blocked, w.input.OlderShortOfQuota = &batch.Blocker{Task: "m", Reason: "quota.exceeded"}, "older"
+		w.expect(state{phase: "Pending", reason: "quota.exceeded", pods: pods})
+	}
 }
 
 func TestTheStatusNamesTheJobsClaims(t *testing.T) {

@@ -15,6 +15,9 @@ const (
 	maxYield = 2 * time.Minute
 )
 
+// newJob is how long a job has so little work to lose that it may give up pods that run.
+const newJob = 2 * time.Minute
+
 // ShortOfQuota reports whether a ResourceQuota keeps the job below its minimum.
 func ShortOfQuota(status *batch.JobStatus) bool {
 	return refusedByQuota(status.Blocked) && status.Pending+status.Running+status.Succeeded+status.Failed < status.MinAvailable
@@ -26,7 +29,7 @@ func refusedByQuota(blocked *batch.Blocker) bool {
 
 // yieldQuota gives up the pods of a gang that cannot be completed, so that an
 // older one in the same plight can be. It gives up pods that have nodes only
-// if they are the forerunners of a dependent task that has never started.
+// if the job is new and they are the forerunners of a dependent task that has never started.
 func (m *machine) yieldQuota() {
 	if m.OlderShortOfQuota == "" || !refusedByQuota(m.Blocked) {
 		return
@@ -34,7 +37,7 @@ func (m *machine) yieldQuota() {
 	held := m.roster.countLive(anyPod)
 	bound := m.roster.countLive(func(pod *corev1.Pod) bool { return pod.Spec.NodeName != "" })
 	refused := m.roster.byName[m.Blocked.Task]
-	forerunners := refused != nil && refused.DependsOn != nil && !refused.started
+	forerunners := refused != nil && refused.DependsOn != nil && !refused.started && m.Now.Sub(m.Job.CreationTimestamp.Time) < newJob
 	if held == 0 || bound > 0 && !forerunners || held+m.roster.succeeded()+m.roster.failed() >= m.Job.Spec.MinAvailable {
 		return
 	}

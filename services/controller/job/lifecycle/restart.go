@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 	vcbus "volcano.sh/apis/pkg/apis/bus/v1alpha1"
@@ -88,9 +89,29 @@ func (m *machine) joinsLastRestart(cause trigger) bool {
 		}
 	}
 	// A pod that fails while a disruption keeps the gang below its minimum is not at fault, however long that takes.
-	_, short := m.belowMinimum()
-	missesPeer := cause.charge == batch.ChargeRetry && last.Charge != batch.ChargeRetry && !m.status.AllStarted && short
+	missesPeer := cause.charge == batch.ChargeRetry && last.Charge != batch.ChargeRetry && !m.status.AllStarted && m.shortAt(cause.at)
 	return last.Action != "" && (missesPeer && last.Action != vcbus.RestartJobAction || !cause.at.After(last.EndTime.Add(togetherWindow)))
+}
+
+// shortAt reports whether the gang, or a task whose minimum binds, had too few members up at a time.
+func (m *machine) shortAt(at time.Time) bool {
+	startedLater := func(container corev1.ContainerStatus) bool {
+		return container.RestartCount == 0 && container.State.Running != nil && container.State.Running.StartedAt.After(at)
+	}
+	up, total := map[*task]int{}, 0
+	for member := range m.roster.liveMembers() {
+		if member.pod.Status.Phase != corev1.PodPending && !slices.ContainsFunc(member.pod.Status.ContainerStatuses, startedLater) {
+			up[member.task]++
+		}
+	}
+	tasksBind := m.Job.Spec.MinAvailable >= m.roster.sum((*task).minimum)
+	for _, t := range m.roster.tasks {
+		count := up[t] + len(t.succeeded) + len(t.failed)
+		if total += count; tasksBind && count < t.minimum() {
+			return true
+		}
+	}
+	return total < int(m.Job.Spec.MinAvailable)
 }
 
 // pay takes a restart from its budget, or says why it cannot.

@@ -345,3 +345,21 @@ func TestTakeoverDoesNotJudgeAgainAFailureThatVolcanoCounted(t *testing.T) {
 		w.expect(want)
 	}
 }
+
+func TestAFailureForWantOfAPeerIsJudgedByTheGangAsItThenWas(t *testing.T) {
+	two := func(spec *vcbatch.TaskSpec) { spec.MinAvailable = new(int32(2)) }
+	for _, seenLate := range []bool{false, true} {
+		w := newWorld(t, task("m", 1), task("w", 4, two), maxRetry(0), on(vcbus.PodFailedEvent, vcbus.RestartJobAction))
+		w.runAll()
+		w.delete("j-m-0")
+		w.settle()
+		w.wait(30 * time.Second)
+		w.exit("j-w-0", 1)
+		if seenLate {
+			w.now = w.now.Add(time.Minute)
+			w.run("j-m-0")
+		}
+		w.runAll()
+		w.expect(state{phase: "Running", disruptions: 1, pods: 5})
+	}
+}

@@ -108,3 +108,16 @@ func TestUnknownActsOnlyIfTheGangStaysBroken(t *testing.T) {
 		w.expect(want)
 	}
 }
+
+func TestASecondAbortTimerDoesNotUndoAResume(t *testing.T) {
+	w := newWorld(t, task("w", 3), onAfter(vcbus.PodFailedEvent, vcbus.AbortJobAction, time.Minute))
+	w.runAll()
+	w.exit("j-w-0", 1)
+	w.wait(20 * time.Second)
+	w.exit("j-w-1", 1)
+	w.wait(45 * time.Second)
+	w.wait(time.Hour)
+	w.command(vcbus.ResumeJobAction)
+	w.runAll()
+	w.expect(state{phase: "Running", failed: 2, pods: 3})
+}

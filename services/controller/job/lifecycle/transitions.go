@@ -105,7 +105,9 @@ func (m *machine) enter(phase vcbatch.JobPhase, cause why) {
 	if !m.active() {
 		// A failed pod stays failed through an abort, so what it is owed must too.
 		resumable := phase == vcbatch.Aborting || phase == vcbatch.Aborted
-		m.status.Timers = slices.DeleteFunc(m.status.Timers, func(timer batch.PolicyTimer) bool { return !resumable || timer.Event != vcbus.PodFailedEvent })
+		m.status.Timers = slices.DeleteFunc(m.status.Timers, func(timer batch.PolicyTimer) bool {
+			return !resumable || timer.Event != vcbus.PodFailedEvent || timer.Action == vcbus.AbortJobAction
+		})
 		m.status.RestartAt = nil
 		m.endAttempt(m.Now, cause)
 	}
