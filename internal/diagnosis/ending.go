@@ -72,7 +72,8 @@ func endTime(pod *corev1.Pod) (ended time.Time, byItself bool) {
 	switch {
 	case ended.IsZero():
 		// With no times to go by, only a pod that was already over is deleted without grace.
-		return ended, podstate.Ended(pod) && !unfinished && graceOf(pod) == 0 && trueCondition(pod, corev1.DisruptionTarget) == nil
+		// So is one that never had a node, which the pod collector then marks Failed.
+		return ended, podstate.Ended(pod) && pod.Spec.NodeName != "" && !unfinished && graceOf(pod) == 0 && trueCondition(pod, corev1.DisruptionTarget) == nil
 	case failed:
 		return ended, policy == corev1.RestartPolicyNever && (!unfinished || podstate.Ended(pod))
 	}

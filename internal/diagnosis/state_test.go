@@ -100,6 +100,7 @@ func TestEnding(t *testing.T) {
 		"failed with no status":                {newPod(failed), ContainerFailed},
 		"deleted while running":                {newPod(corev1.PodRunning, container("a", running()), deleted(5, 30)), PodDeleted},
 		"deleted before it had a node":         {newPod(corev1.PodPending, unbound, deleted(5, 0)), PodDeleted},
+		"and then marked by the pod collector": {newPod(failed, unbound, deleted(5, 0)), PodDeleted},
 		"deleted, saved its state, exit 0":     {newPod(succeeded, success, deleted(5, 30)), PodDeleted},
 		"deleted and ended in the same second": {newPod(succeeded, success, deleted(10, 30)), PodDeleted},
 		"deleted, after the kubelet confirms":  {newPod(failed, container("a", exited("Error", 143, 10)), deleted(11, 0)), PodDeleted},

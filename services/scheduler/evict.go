@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/basalt-sh/basalt/internal/podstate"
 	"github.com/basalt-sh/basalt/internal/service"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	"github.com/basalt-sh/basalt/services/scheduler/plan"
@@ -47,7 +48,7 @@ func (l *loop) evict(ctx context.Context, e plan.Eviction) {
 
 // evictAll evicts no pod until a dry run has passed for each, the plan is recorded, and every pod is marked.
 func (l *loop) evictAll(ctx context.Context, e plan.Eviction) (stay []*corev1.Pod, err error) {
-	if _, err := forEachPod(e.Pods, func(pod *corev1.Pod) error { return l.evictPod(ctx, pod, true) }); err != nil {
+	if _, err := forEachPod(e.Pods, func(pod *corev1.Pod) error { return l.rehearseEviction(ctx, pod) }); err != nil {
 		return e.Pods, err
 	}
 	if e.Record != nil {
@@ -59,17 +60,34 @@ func (l *loop) evictAll(ctx context.Context, e plan.Eviction) (stay []*corev1.Po
 		return e.Pods, err
 	}
 	return forEachPod(e.Pods, func(pod *corev1.Pod) error {
-		err := l.evictPod(ctx, pod, false)
+		evicted, err := l.evictUnlessEnded(ctx, pod)
 		for tries := 1; err != nil && tries < evictTries && service.Pause(ctx, time.Duration(tries)*250*time.Millisecond); tries++ {
-			err = l.evictPod(ctx, pod, false)
+			evicted, err = l.evictUnlessEnded(ctx, pod)
 		}
-		if err == nil {
+		if evicted {
 			l.metrics.evictions.WithLabelValues(e.Cause).Inc()
 			l.reports.evicted(pod, e)
 			l.rt.Log.Info("evicted", "pod", client.ObjectKeyFromObject(pod), "why", e.Message)
 		}
 		return err
 	})
+}
+
+// evictUnlessEnded leaves a victim that has finished meanwhile. Evicted within
+// the second in which it ended, it would look as if it had been stopped, and run again.
+func (l *loop) evictUnlessEnded(ctx context.Context, pod *corev1.Pod) (evicted bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	live, err := l.client.CoreV1().Pods(pod.Namespace).Get(ctx, pod.Name, metav1.GetOptions{})
+	if err != nil || live.UID != pod.UID || podstate.Ended(live) {
+		return false, client.IgnoreNotFound(err)
+	}
+	err = l.evictPod(ctx, live, &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &live.UID, ResourceVersion: &live.ResourceVersion}})
+	return err == nil, err
+}
+
+func (l *loop) rehearseEviction(ctx context.Context, pod *corev1.Pod) error {
+	return l.evictPod(ctx, pod, &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(pod.UID)), DryRun: []string{metav1.DryRunAll}})
 }
 
 // forEachPod returns the pods for which do failed, and the first error.
@@ -93,14 +111,8 @@ func forEachPod(pods []*corev1.Pod, do func(*corev1.Pod) error) (failed []*corev
 	return failed, err
 }
 
-func (l *loop) evictPod(ctx context.Context, pod *corev1.Pod, dry bool) error {
-	eviction := &policyv1.Eviction{
-		ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-		DeleteOptions: metav1.NewPreconditionDeleteOptions(string(pod.UID)),
-	}
-	if dry {
-		eviction.DeleteOptions.DryRun = []string{metav1.DryRunAll}
-	}
+func (l *loop) evictPod(ctx context.Context, pod *corev1.Pod, options *metav1.DeleteOptions) error {
+	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: options}
 	// A disruption budget answers 429 with a pause that the client would sit out ten times.
 	err := l.client.CoreV1().RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
 		Body(eviction).MaxRetries(0).Timeout(requestTimeout).Do(ctx).Error()

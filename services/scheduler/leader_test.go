@@ -6,12 +6,14 @@ import (
 	"slices"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
 	"github.com/basalt-sh/basalt/internal/sandbox/sim"
 	"github.com/basalt-sh/basalt/internal/service"
+	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	"github.com/basalt-sh/basalt/services/scheduler/plan"
 	"github.com/basalt-sh/basalt/test/harness"
 )
@@ -45,9 +47,29 @@ func lead(t *testing.T, sandbox *harness.Sandbox) *leader {
 	}
 }
 
-func TestAnObjectThatPanicsThePlannerHarmsOnlyItself(t *testing.T) {
+// These cases need a moment that cannot be brought about from outside the process.
+func TestLeader(t *testing.T) {
 	sandbox := harness.Start(t, harness.Options{Services: []string{"admission", "controller"}})
-	s, e := lead(t, sandbox), sandbox.NewEnv(t)
+	s := lead(t, sandbox)
+	t.Run("an object that panics the planner harms only itself", func(t *testing.T) { panicHarmsOnlyItsObject(s, sandbox.NewEnv(t)) })
+	t.Run("a victim that has just ended is left alone", func(t *testing.T) { endedVictimIsLeft(s, sandbox.NewEnv(t)) })
+}
+
+func endedVictimIsLeft(s *leader, e *harness.Env) {
+	e.AddNodes(1, "")
+	e.Job("victim").Task("w", 2).RunFor(sim.Forever).Create()
+	chosen := e.AwaitPods("victim", 2, corev1.PodRunning)
+	e.Exit(chosen[0].DeepCopy(), 0)
+	done := e.AwaitPods("victim", 1, corev1.PodSucceeded)[0]
+	stay, err := s.current.Load().evictAll(e.Ctx, plan.Eviction{Cause: basalt.EvictedForPreemption, Pods: chosen})
+	e.Must(err)
+	e.AwaitEvent(chosen[1].Name, "Preempted", "")
+	if e.Get(done); len(stay) > 0 || done.DeletionTimestamp != nil {
+		e.T.Errorf("%d pods stay, and the one that had ended is being deleted since %v", len(stay), done.DeletionTimestamp)
+	}
+}
+
+func panicHarmsOnlyItsObject(s *leader, e *harness.Env) {
 	e.AddNodes(1, "cpu=3")
 	running := e.Job("running").Task("w", 2).RunFor(sim.Forever).Create()
 	e.AwaitPhase(running, vcbatch.Running)
@@ -59,7 +81,7 @@ func TestAnObjectThatPanicsThePlannerHarmsOnlyItself(t *testing.T) {
 		previous = s.current.Load()
 		return previous
 	}
-	for _, object := range slices.Repeat([]metav1.Object{bad, e.Pod("running-w-0")}, strikes) {
+	for _, object := range slices.Repeat([]metav1.Object{bad, e.Pods("running")[0]}, strikes) {
 		l := nextLoop()
 		l.inbox.post(func(*plan.Planner) { l.present(object, func(metav1.Object) { panic("a bug") }) })
 	}
@@ -71,7 +93,7 @@ func TestAnObjectThatPanicsThePlannerHarmsOnlyItself(t *testing.T) {
 	// The new planner knows what the old one had placed, the pod that is set aside too.
 	e.AwaitGroupReason(e.GroupOf(e.Job("too-large").Task("w", 2).Create()), plan.ReasonNotEnoughResources, "")
 	if e.Get(running); running.Status.Running != 2 || running.Status.Attempt != 1 || e.CountBound("member") != 0 {
-		t.Errorf("the running job has %+v, and %d pods of the bad group are bound", running.Status, e.CountBound("member"))
+		e.T.Errorf("the running job has %+v, and %d pods of the bad group are bound", running.Status, e.CountBound("member"))
 	}
 
 	e.Delete(bad)

@@ -74,7 +74,7 @@ type pod struct {
 
 // leaves reports whether the pod is on its way out.
 func (m *pod) leaves() bool {
-	return m.doomed || m.object.DeletionTimestamp != nil
+	return m.doomed && m.state != ended || m.object.DeletionTimestamp != nil
 }
 
 // boundAt returns when a pod that has a node got it.
