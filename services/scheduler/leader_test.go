@@ -70,7 +70,10 @@ func endedVictimIsLeft(s *leader, e *harness.Env) {
 }
 
 func panicHarmsOnlyItsObject(s *leader, e *harness.Env) {
-	e.AddNodes(1, "cpu=3")
+	e.AddNodes(1, "cpu=4")
+	badPod := e.Pod("bad-pod")
+	e.Create(badPod)
+	e.AwaitBound(badPod)
 	running := e.Job("running").Task("w", 2).RunFor(sim.Forever).Create()
 	e.AwaitPhase(running, vcbatch.Running)
 	bad := e.Group("bad", vcscheduling.PodGroupSpec{MinMember: 1})
@@ -81,7 +84,7 @@ func panicHarmsOnlyItsObject(s *leader, e *harness.Env) {
 		previous = s.current.Load()
 		return previous
 	}
-	for _, object := range slices.Repeat([]metav1.Object{bad, e.Pods("running")[0]}, strikes) {
+	for _, object := range slices.Repeat([]metav1.Object{bad, badPod}, strikes) {
 		l := nextLoop()
 		l.inbox.post(func(*plan.Planner) { l.present(object, func(metav1.Object) { panic("a bug") }) })
 	}
