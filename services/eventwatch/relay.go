@@ -93,7 +93,7 @@ func (r *relay) addWatches(core corev1client.CoreV1Interface, namespace string) 
 // Start implements manager.Runnable.
 func (r *relay) Start(ctx context.Context) error {
 	var group sync.WaitGroup
-	for _, run := range append(r.readers, r.pulse, r.publish) {
+	for _, run := range append(r.readers, r.runTimers, r.publish) {
 		group.Go(func() { run(ctx) })
 	}
 	group.Wait()
@@ -145,8 +145,8 @@ func (r *relay) enqueue(ctx context.Context, item queued) {
 	}
 }
 
-// pulse does all that goes by the clock: releasing held signals, repeats and heartbeats.
-func (r *relay) pulse(ctx context.Context) {
+// runTimers does all that goes by the clock: releasing held signals, repeats and heartbeats.
+func (r *relay) runTimers(ctx context.Context) {
 	release, heartbeat := time.NewTicker(releaseEvery), time.NewTicker(heartbeatEvery)
 	defer release.Stop()
 	defer heartbeat.Stop()

@@ -16,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 	"k8s.io/utils/ptr"
+
+	"github.com/basalt-sh/basalt/internal/ordering"
 )
 
 const (
@@ -152,7 +154,7 @@ func (w *watch) follow(ctx context.Context, stream apiwatch.Interface) error {
 	settled := time.Now().Add(settleTime)
 	defer w.setIdle(time.Time{})
 	for delivered := false; ; delivered = true {
-		w.setIdle(later(time.Now(), settled))
+		w.setIdle(ordering.Latest(time.Now(), settled))
 		item, open := <-stream.ResultChan()
 		switch {
 		case !open && !delivered && time.Now().Before(settled):
@@ -217,11 +219,4 @@ func versionOf(object runtime.Object) string {
 func atOrBefore(version, other string) bool {
 	order, err := resourceversion.CompareResourceVersion(version, other)
 	return err == nil && order <= 0
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }

@@ -91,7 +91,7 @@ func (v Evidence) podFinding(pod *corev1.Pod) (Finding, bool) {
 	if pod.Status.Phase == corev1.PodFailed || pod.DeletionTimestamp != nil {
 		best.Finding = diagnosis.Ending(pod)
 	} else if sightings := v.sightings(pod); len(sightings) > 0 {
-		best, tone = slices.MaxFunc(sightings, byInsight), Waiting
+		best, tone = slices.MaxFunc(sightings, byRelevance), Waiting
 		if troubles(basalt.Incident{Cause: string(best.Cause), Class: string(best.Class)}) {
 			tone = Troubled
 		}
@@ -139,8 +139,8 @@ func (v Evidence) sightings(pod *corev1.Pod) []sighting {
 	return all
 }
 
-// byInsight ranks trouble over progress, then the more specific cause, then the later sighting.
-func byInsight(a, b sighting) int {
+// byRelevance ranks trouble over progress, then the more specific cause, then the later sighting.
+func byRelevance(a, b sighting) int {
 	rank := func(s sighting) int {
 		if s.Class == events.Benign {
 			return -1

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/basalt-sh/basalt/internal/diagnosis/ending"
+	"github.com/basalt-sh/basalt/internal/ordering"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 )
 
@@ -70,14 +71,14 @@ func (g *gang) resultFor(best *account) Result {
 	switch {
 	case best.weight < ownError:
 		result.ReadNext = g.unread(MaxReadNext)
-	case unconfirmed && g.logsRead() < witnesses:
-		result.ReadNext = g.unread(witnesses - g.logsRead())
+	case unconfirmed && g.logsRead() < logsToCompare:
+		result.ReadNext = g.unread(logsToCompare - g.logsRead())
 	}
 	return result
 }
 
-// witnesses is how many logs it takes to tell a fault of one node from one that every rank reports.
-const witnesses = 4
+// logsToCompare is how many logs it takes to tell a fault of one node from one that every rank reports.
+const logsToCompare = 4
 
 // strongest returns the account that explains most.
 func (g *gang) strongest() *account {
@@ -102,13 +103,13 @@ func (g *gang) strongest() *account {
 
 // compareAccounts puts the account that explains more last.
 func compareAccounts(a, b *account) int {
-	return cmp.Or(cmp.Compare(a.weight, b.weight), compareBools(a.confirmed, b.confirmed), -compareEndings(a.member, b.member))
+	return cmp.Or(cmp.Compare(a.weight, b.weight), ordering.Bools(a.confirmed, b.confirmed), -compareEndings(a.member, b.member))
 }
 
 // compareEndings orders members by when they ended, and those with no time last.
 func compareEndings(a, b *Member) int {
 	untimed := func(m *Member) bool { return m.Running || m.FinishedAt.IsZero() }
-	order := compareBools(untimed(a), untimed(b))
+	order := ordering.Bools(untimed(a), untimed(b))
 	if !untimed(a) && !untimed(b) {
 		order = a.FinishedAt.Compare(b.FinishedAt)
 	}
@@ -117,16 +118,6 @@ func compareEndings(a, b *Member) int {
 
 func compareRanks(a, b *Member) int {
 	return cmp.Or(cmp.Compare(a.Rank, b.Rank), cmp.Compare(a.Pod, b.Pod))
-}
-
-func compareBools(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return 1
-	}
-	return -1
 }
 
 // victimsOf counts the other pods that failed, and have no cause of their own.

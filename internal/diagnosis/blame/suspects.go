@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/basalt-sh/basalt/internal/diagnosis/ending"
+	"github.com/basalt-sh/basalt/internal/ordering"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 )
 
@@ -40,16 +41,16 @@ func (g *gang) suspect() *account {
 	if len(g.named[found]) > 0 {
 		victims = g.named[found]
 	}
-	return accuse(*found, slices.MaxFunc(victims, compareAccounts))
+	return impliedAccount(*found, slices.MaxFunc(victims, compareAccounts))
 }
 
 // compareSuspicion puts last the member on a broken node, and otherwise the one that most victims name.
 func (g *gang) compareSuspicion(a, b *account) int {
-	return cmp.Or(compareBools(a.member.Health != nil, b.member.Health != nil), cmp.Compare(len(g.named[a]), len(g.named[b])))
+	return cmp.Or(ordering.Bools(a.member.Health != nil, b.member.Health != nil), cmp.Compare(len(g.named[a]), len(g.named[b])))
 }
 
-// accuse gives a member that says nothing itself the account that a victim's complaint implies.
-func accuse(a account, victim *account) *account {
+// impliedAccount gives a member that says nothing itself the account that a victim's complaint implies.
+func impliedAccount(a account, victim *account) *account {
 	switch {
 	case a.member.Running:
 		a.Entry, _ = ending.Lookup(ending.ProcessHung)

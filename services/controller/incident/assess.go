@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
+	"github.com/basalt-sh/basalt/internal/ordering"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	"github.com/basalt-sh/basalt/pkg/events"
 )
@@ -56,7 +57,7 @@ func Assess(s *Situation, last Memory) (Decision, Memory) {
 		a.decide(byCause[cause])
 	}
 	slices.SortStableFunc(a.result.Verdicts, func(x, y Verdict) int {
-		return compareBool(y.Action == basalt.ActionFail, x.Action == basalt.ActionFail)
+		return ordering.Bools(y.Action == basalt.ActionFail, x.Action == basalt.ActionFail)
 	})
 	return a.result, a.next
 }
@@ -136,10 +137,10 @@ func (a *assessor) byUrgency(stored *basalt.Incident) func(x, y *problem) int {
 	onShow := func(p *problem) bool { return stored != nil && stored.Pod == p.podName() }
 	return func(x, y *problem) int {
 		return cmp.Or(
-			compareBool(x.rule.Action == basalt.ActionWait, y.rule.Action == basalt.ActionWait),
-			compareBool(overdueButPaused(x), overdueButPaused(y)),
+			ordering.Bools(x.rule.Action == basalt.ActionWait, y.rule.Action == basalt.ActionWait),
+			ordering.Bools(overdueButPaused(x), overdueButPaused(y)),
 			x.deadline().Compare(y.deadline()),
-			compareBool(onShow(y), onShow(x)),
+			ordering.Bools(onShow(y), onShow(x)),
 			strings.Compare(x.podName(), y.podName()),
 			strings.Compare(x.Container, y.Container),
 		)

@@ -6,6 +6,7 @@ import (
 	"github.com/distribution/reference"
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
+	"github.com/basalt-sh/basalt/internal/ordering"
 	"github.com/basalt-sh/basalt/pkg/events"
 )
 
@@ -167,7 +168,7 @@ func (b *Breaker) Outage(name string, now time.Time) Outage {
 	state := Outage{heldUntil: b.began.Add(holdAfterOutage), maxHold: b.options.Hold}
 	if scope := b.scopes[name]; scope != nil {
 		state.active = b.isOutage(scope, now)
-		state.heldUntil = latest(b.began, scope.lastActive).Add(holdAfterOutage)
+		state.heldUntil = ordering.Latest(b.began, scope.lastActive).Add(holdAfterOutage)
 	}
 	return state
 }

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
+	"github.com/basalt-sh/basalt/internal/ordering"
 )
 
 // maxCacheDelay is how long a pod may still look alive in the cache after a verdict removed it.
@@ -114,14 +115,5 @@ func (a *assessor) firstSeen(p *problem) time.Time {
 	if first.After(a.next.firstAssessed) {
 		return now
 	}
-	return latest(first, stored.Since.Time, p.pod.CreationTimestamp.Add(time.Second))
-}
-
-func latest(first time.Time, others ...time.Time) time.Time {
-	for _, other := range others {
-		if other.After(first) {
-			first = other
-		}
-	}
-	return first
+	return ordering.Latest(ordering.Latest(first, stored.Since.Time), p.pod.CreationTimestamp.Add(time.Second))
 }

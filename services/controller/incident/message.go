@@ -114,15 +114,3 @@ func imageOf(p *problem) string {
 func sentence(text string) string {
 	return strings.TrimRight(text, ". ") + "."
 }
-
-// shortDuration writes 10m for 10m0s.
-func shortDuration(d time.Duration) string {
-	text := d.String()
-	if strings.HasSuffix(text, "m0s") {
-		text = strings.TrimSuffix(text, "0s")
-	}
-	if strings.HasSuffix(text, "h0m") {
-		text = strings.TrimSuffix(text, "0m")
-	}
-	return text
-}

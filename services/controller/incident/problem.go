@@ -10,6 +10,7 @@ import (
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
 	"github.com/basalt-sh/basalt/internal/failurepolicy"
+	"github.com/basalt-sh/basalt/internal/ordering"
 	"github.com/basalt-sh/basalt/internal/podstate"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 )
@@ -186,23 +187,13 @@ func compareSpecificity(a, b Report) int {
 	if isAnswer(a) && isAnswer(b) {
 		order = cmp.Or(recency, specificity)
 	}
-	return cmp.Or(compareBool(!vague(a.Cause), !vague(b.Cause)), order,
+	return cmp.Or(ordering.Bools(!vague(a.Cause), !vague(b.Cause)), order,
 		cmp.Compare(len(a.Message), len(b.Message)), strings.Compare(a.Message, b.Message), strings.Compare(a.Reason, b.Reason))
 }
 
 // isAnswer reports whether a report is a registry's or a provisioner's answer to one try, which the next answer replaces.
 func isAnswer(r Report) bool {
 	return stageOf(r) == stageImage || r.claim != "" && r.Cause != diagnosis.VolumeClaimUnbound
-}
-
-func compareBool(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return 1
-	}
-	return -1
 }
 
 // withoutVague drops the problems that only repeat a precise one, in the same pod or in another of the gang.

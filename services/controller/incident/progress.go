@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
+	"github.com/basalt-sh/basalt/internal/ordering"
 	"github.com/basalt-sh/basalt/pkg/events"
 )
 
@@ -59,7 +60,7 @@ func queuedBehindPull(pod *corev1.Pod, reports, trouble []Report, now time.Time)
 		case isPulling(pod, r, reports):
 			return true, time.Time{}
 		case r.Reason == reasonPulled && now.Before(r.last.Add(nextSync)) && !slices.ContainsFunc(trouble, func(again Report) bool { return again.Origin == events.OriginEvent && !r.follows(again) }):
-			queued, until = true, latest(until, r.last.Add(nextSync))
+			queued, until = true, ordering.Latest(until, r.last.Add(nextSync))
 		}
 	}
 	return queued, until

@@ -23,9 +23,9 @@ func (s *Situation) stalled() []*problem {
 	if rule.Progress != nil {
 		what = "a line that matches `" + prose.Head(rule.Progress.String(), maxQuotedPattern) + "`"
 	}
-	message := fmt.Sprintf("no pod has logged %s for %s", what, shortDuration(rule.After))
+	message := fmt.Sprintf("no pod has logged %s for %s", what, prose.Duration(rule.After))
 	if s.Independent {
-		message = fmt.Sprintf("the trial has not logged %s for %s", what, shortDuration(rule.After))
+		message = fmt.Sprintf("the trial has not logged %s for %s", what, prose.Duration(rule.After))
 	}
 	var problems []*problem
 	for _, pod := range s.Pods {
@@ -34,7 +34,7 @@ func (s *Situation) stalled() []*problem {
 		}
 		found := s.raise(pod, diagnosis.JobStalled, "NoProgress", message)
 		if s.stallOf(pod).State == stall.Unknown {
-			found.paused = "the logs have to be watched for " + shortDuration(rule.After) + " again"
+			found.paused = "the logs have to be watched for " + prose.Duration(rule.After) + " again"
 		}
 		problems = append(problems, found)
 	}

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
+	"github.com/basalt-sh/basalt/internal/prose"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	"github.com/basalt-sh/basalt/pkg/events"
 )
@@ -158,7 +159,7 @@ func (a *assessor) verdictOn(together []*problem, incident basalt.Incident) *Ver
 	}
 	// A job on an unhealthy node may well be running.
 	if lead.rule.Timeout > 0 && lead.Cause != diagnosis.NodeUnhealthy {
-		verdict.Message = fmt.Sprintf("Stuck for %s. %s", shortDuration(lead.rule.Timeout), incident.Message)
+		verdict.Message = fmt.Sprintf("Stuck for %s. %s", prose.Duration(lead.rule.Timeout), incident.Message)
 	}
 	return verdict
 }

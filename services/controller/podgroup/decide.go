@@ -96,9 +96,9 @@ func unjoined(pod *corev1.Pod) bool {
 	return live(pod) && namedGroup(pod) == ""
 }
 
-// founder returns the member that a group takes its settings from: the newest live one for whose
+// modelPod returns the member that a group takes its settings from: the newest live one for whose
 // owner it is named, which has the template of a rolling update. It returns nil if there is none, and the group is then not needed.
-func founder(group string, members []*corev1.Pod) *corev1.Pod {
+func modelPod(group string, members []*corev1.Pod) *corev1.Pod {
 	candidates := slices.DeleteFunc(slices.Clone(members), func(pod *corev1.Pod) bool { return !live(pod) || ownGroup(pod) != group })
 	if len(candidates) == 0 {
 		return nil

@@ -97,10 +97,10 @@ func TestOnlyAutomaticGroupsAreChanged(t *testing.T) {
 func TestFounderIsTheNewestLivePodOfTheOwner(t *testing.T) {
 	ended, guest := replica("ended", 5), replica("guest", 6)
 	ended.Status.Phase, guest.OwnerReferences = corev1.PodSucceeded, nil
-	if got := founder("podgroup-set", []*corev1.Pod{replica("young", 4), ended, guest, replica("old", 3)}); got.Name != "young" {
+	if got := modelPod("podgroup-set", []*corev1.Pod{replica("young", 4), ended, guest, replica("old", 3)}); got.Name != "young" {
 		t.Errorf("got %s", got.Name)
 	}
-	if got := founder("podgroup-set", []*corev1.Pod{ended, guest}); got != nil {
+	if got := modelPod("podgroup-set", []*corev1.Pod{ended, guest}); got != nil {
 		t.Errorf("got %s", got.Name)
 	}
 }

@@ -53,7 +53,7 @@ func (r *reconciler) reconcile(ctx context.Context, key client.ObjectKey) (time.
 	if err != nil {
 		return 0, err
 	}
-	first := founder(key.Name, members)
+	first := modelPod(key.Name, members)
 	if first == nil {
 		r.starts.forget(key)
 	}

@@ -93,13 +93,13 @@ func (s *sink) deliver(ctx context.Context, e events.Event) error {
 	}
 	var answer refusal
 	if errors.As(err, &answer) && answer.final() || errors.Is(err, errUnrenderable) || e.Delivery >= s.MaxAttempts {
-		buryErr := s.bury(ctx, e, err)
-		if buryErr == nil {
+		storeErr := s.storeDeadLetter(ctx, e, err)
+		if storeErr == nil {
 			s.dead.Inc()
 			s.log.Error("gave up on an event", "id", e.ID, "type", e.Type(), "attempts", e.Delivery, "error", err, "kept", deadLetterPrefix+s.Name)
 			return nil
 		}
-		err = errors.Join(err, buryErr)
+		err = errors.Join(err, storeErr)
 	}
 	delay := max(wait.Jitter(backoff(e.Delivery), 0.2), answer.retryAfter)
 	s.retried.Inc()
@@ -112,8 +112,8 @@ func backoff(attempt int) time.Duration {
 	return min(firstBackoff<<min(max(attempt-1, 0), maxDoublings), longestBackoff)
 }
 
-// bury keeps an event that could not be delivered, with the reason in a header.
-func (s *sink) bury(ctx context.Context, e events.Event, reason error) error {
+// storeDeadLetter keeps an event that could not be delivered, with the reason in a header.
+func (s *sink) storeDeadLetter(ctx context.Context, e events.Event, reason error) error {
 	body, err := e.Encode()
 	if err != nil {
 		return err

@@ -20,13 +20,13 @@ func (v value) String() string {
 		if i > 0 {
 			before = text[i-1]
 		}
-		out.WriteString(inert(before, r, text[i+1:]))
+		out.WriteString(escapeRune(before, r, text[i+1:]))
 	}
 	return out.String()
 }
 
-// inert returns what stands for a character, given the one before it and all that follow.
-func inert(before, r rune, after []rune) string {
+// escapeRune returns what stands for a character, given the one before it and all that follow.
+func escapeRune(before, r rune, after []rune) string {
 	const toFullwidth = '！' - '!'
 	var marks bool
 	switch r {

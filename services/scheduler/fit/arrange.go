@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	"github.com/basalt-sh/basalt/internal/topology"
 	"github.com/basalt-sh/basalt/services/scheduler/cluster"
 )
@@ -47,7 +48,7 @@ func (p *Placer) newArranger(r Request) *arranger {
 	// Those with the least choice go first. Sub-groups that are alike stay in the order of their ranks.
 	all := p.Cluster.Allocatable()
 	slices.SortStableFunc(a.subGroups, func(x, y *part) int {
-		return cmp.Or(CompareFlags(len(y.Placed) > 0, len(x.Placed) > 0), CompareFlags(y.Hard, x.Hard), CompareFlags(y.Close, x.Close),
+		return cmp.Or(ordering.Bools(len(y.Placed) > 0, len(x.Placed) > 0), ordering.Bools(y.Hard, x.Hard), ordering.Bools(y.Close, x.Close),
 			cmp.Compare(x.Tier.Number, y.Tier.Number), cmp.Compare(y.demand.Need.Fraction(all), x.demand.Need.Fraction(all)))
 	})
 	return a

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	"github.com/basalt-sh/basalt/services/scheduler/cluster"
 	"github.com/basalt-sh/basalt/services/scheduler/resources"
 	"github.com/basalt-sh/basalt/services/scheduler/rules"
@@ -96,10 +97,10 @@ func (p *Placer) hardestFirst(r Request) []*cluster.Pod {
 		x, y := a.pod.Traits, b.pod.Traits
 		return cmp.Or(
 			// A pod that must be near others comes after those.
-			CompareFlags(x.Has(rules.Affinity), y.Has(rules.Affinity)),
+			ordering.Bools(x.Has(rules.Affinity), y.Has(rules.Affinity)),
 			cmp.Compare(b.bytes, a.bytes),
 			cmp.Compare(a.nodes, b.nodes),
-			CompareFlags(y&^rules.Preferences != 0, x&^rules.Preferences != 0),
+			ordering.Bools(y&^rules.Preferences != 0, x&^rules.Preferences != 0),
 			cmp.Compare(b.size, a.size),
 		)
 	})
@@ -108,15 +109,4 @@ func (p *Placer) hardestFirst(r Request) []*cluster.Pod {
 		ordered[i] = list[i].pod
 	}
 	return ordered
-}
-
-// CompareFlags orders false before true.
-func CompareFlags(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return 1
-	}
-	return -1
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	"github.com/basalt-sh/basalt/services/scheduler/cluster"
 	"github.com/basalt-sh/basalt/services/scheduler/quota"
 	"github.com/basalt-sh/basalt/services/scheduler/resources"
@@ -166,7 +167,7 @@ func (x *displacer) candidates(pods []*cluster.Pod, lacking resources.Vector, n 
 		}
 	}
 	slices.SortFunc(list, func(a, b candidate) int {
-		return cmp.Or(slices.Compare(a.Cost.Rank[:], b.Cost.Rank[:]), CompareFlags(a.Cost.WholeGang, b.Cost.WholeGang),
+		return cmp.Or(slices.Compare(a.Cost.Rank[:], b.Cost.Rank[:]), ordering.Bools(a.Cost.WholeGang, b.Cost.WholeGang),
 			cmp.Compare(b.use, a.use), cmp.Compare(a.size, b.size), cmp.Compare(b.Pods[0].Serial, a.Pods[0].Serial))
 	})
 	victims := make([]Victim, len(list))

@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	"github.com/basalt-sh/basalt/internal/topology"
 	"github.com/basalt-sh/basalt/services/scheduler/cluster"
 )
@@ -97,7 +98,7 @@ func (r *room) split(branches []branch, nearness func(*topology.Domain) int) (fi
 // fewest takes the branches that hold placed members, then the roomiest, and last the tightest one that holds the remainder.
 func fewest(branches []branch, pods int) (taken, left []branch) {
 	slices.SortStableFunc(branches, func(a, b branch) int {
-		return cmp.Or(CompareFlags(a.room == 0, b.room == 0), cmp.Compare(a.nearness, b.nearness), cmp.Compare(b.room, a.room))
+		return cmp.Or(ordering.Bools(a.room == 0, b.room == 0), cmp.Compare(a.nearness, b.nearness), cmp.Compare(b.room, a.room))
 	})
 	count := 0
 	for ; pods > 0 && count < len(branches) && branches[count].room > 0; count++ {

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	"github.com/basalt-sh/basalt/services/scheduler/cluster"
 	"github.com/basalt-sh/basalt/services/scheduler/rules"
 )
@@ -78,7 +79,7 @@ func stuckFirst(order []*cluster.Pod, stuck *cluster.Pod) []*cluster.Pod {
 		return pod == stuck || pod.Shape == stuck.Shape && pod.Traits == stuck.Traits && !pod.Traits.Has(rules.Volumes|rules.Devices)
 	}
 	reordered := slices.Clone(order)
-	slices.SortStableFunc(reordered, func(a, b *cluster.Pod) int { return CompareFlags(alike(b), alike(a)) })
+	slices.SortStableFunc(reordered, func(a, b *cluster.Pod) int { return ordering.Bools(alike(b), alike(a)) })
 	if slices.Equal(reordered, order) {
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	"github.com/basalt-sh/basalt/services/scheduler/cluster"
 	"github.com/basalt-sh/basalt/services/scheduler/quota"
 	"github.com/basalt-sh/basalt/services/scheduler/resources"
@@ -42,7 +43,7 @@ type Cost struct {
 type Rank [4]int64
 
 func (a Cost) compare(b Cost) int {
-	return cmp.Or(slices.Compare(a.Rank[:], b.Rank[:]), CompareFlags(a.WholeGang, b.WholeGang), cmp.Compare(a.Pods, b.Pods))
+	return cmp.Or(slices.Compare(a.Rank[:], b.Rank[:]), ordering.Bools(a.WholeGang, b.WholeGang), cmp.Compare(a.Pods, b.Pods))
 }
 
 // CostOf returns the cost of several victims. Its rank is the highest of theirs.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/basalt-sh/basalt/services/scheduler/fit"
+	"github.com/basalt-sh/basalt/internal/ordering"
 	"github.com/basalt-sh/basalt/services/scheduler/quota"
 )
 
@@ -27,7 +27,7 @@ type rank struct {
 }
 
 func (a rank) compare(b rank) int {
-	if order := cmp.Or(fit.CompareFlags(b.urgent, a.urgent), cmp.Compare(b.priority, a.priority)); order != 0 {
+	if order := cmp.Or(ordering.Bools(b.urgent, a.urgent), cmp.Compare(b.priority, a.priority)); order != 0 {
 		return order
 	}
 	if order := a.tenant.Compare(b.tenant); order != 0 {
@@ -39,7 +39,7 @@ func (a rank) compare(b rank) int {
 // compareDue puts the earlier waiting time first, and none last.
 func (a rank) compareDue(b rank) int {
 	if a.due.IsZero() || b.due.IsZero() {
-		return fit.CompareFlags(a.due.IsZero(), b.due.IsZero())
+		return ordering.Bools(a.due.IsZero(), b.due.IsZero())
 	}
 	return a.due.Compare(b.due)
 }
@@ -99,7 +99,7 @@ func (p *Planner) withdraw(g *gangState) {
 func (p *Planner) next() *gangState {
 	g := slices.MinFunc(p.busy, func(a, b *agenda) int {
 		x, y := a.first().rank, b.first().rank
-		return cmp.Or(fit.CompareFlags(y.urgent, x.urgent), quota.Compare(a.queue.Queue, b.queue.Queue), x.compare(y))
+		return cmp.Or(ordering.Bools(y.urgent, x.urgent), quota.Compare(a.queue.Queue, b.queue.Queue), x.compare(y))
 	}).first()
 	p.withdraw(g)
 	return g

@@ -7,7 +7,7 @@ import (
 
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 
-	"github.com/basalt-sh/basalt/services/scheduler/fit"
+	"github.com/basalt-sh/basalt/internal/ordering"
 	"github.com/basalt-sh/basalt/services/scheduler/quota"
 	"github.com/basalt-sh/basalt/services/scheduler/resources"
 )
@@ -47,7 +47,7 @@ func (p *Planner) passable(g *gangState, need resources.Vector) []*hold {
 // overrules reports whether the gang has a better claim than the one that a reservation is for.
 func overrules(g *gangState, need resources.Vector, h *hold) bool {
 	owner := h.gang
-	order := cmp.Or(fit.CompareFlags(g.rank.urgent, owner.rank.urgent), cmp.Compare(g.queue.Priority(), owner.queue.Priority()))
+	order := cmp.Or(ordering.Bools(g.rank.urgent, owner.rank.urgent), cmp.Compare(g.queue.Priority(), owner.queue.Priority()))
 	switch {
 	case order != 0:
 		return order > 0
@@ -105,7 +105,7 @@ func (p *Planner) mustLeaveBy(b backfiller) time.Time {
 	if state := job.object.Status.State; state.Phase == vcbatch.Running {
 		runningSince = state.LastTransitionTime.Time
 	}
-	return latest(start, runningSince).Add(b.estimate).Add(deadlineLag)
+	return ordering.Latest(start, runningSince).Add(b.estimate).Add(deadlineLag)
 }
 
 // expectedEnd returns when a gang with an estimate will be gone, if it is running or starts now.
@@ -118,7 +118,7 @@ func (p *Planner) startOf(g *gangState) time.Time {
 	start := p.now
 	for _, m := range g.pods {
 		if m.state == bound {
-			start = earliest(start, m.boundAt())
+			start = ordering.Earliest(start, m.boundAt())
 		}
 	}
 	return start

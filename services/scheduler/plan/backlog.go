@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
 )
 
@@ -75,7 +76,7 @@ func (p *Planner) backlogEntryOf(g *gangState, w *wait) backlogEntry {
 		return entryFromTemplates(g)
 	case !g.spec.Templated && g.spec.AwaitsAdmission && g.placedMinimum == 0 && g.spec.MinResources != nil:
 		e := entryFromMinResources(g)
-		if !p.sleepUntil(g, latest(g.admittedAt, g.lastArrival).Add(podsExpectedFor)) {
+		if !p.sleepUntil(g, ordering.Latest(g.admittedAt, g.lastArrival).Add(podsExpectedFor)) {
 			e.pods = len(g.members.waiting)
 		}
 		return e

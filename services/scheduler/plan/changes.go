@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	"github.com/basalt-sh/basalt/services/scheduler/cluster"
 )
 
@@ -94,7 +95,7 @@ func (p *Planner) wakeWaitLists() {
 		c.storage, c.recheckStorageAt = true, time.Time{}
 	}
 	if c.shares && p.config.Preemption && len(p.waitLists.byKey) > 0 {
-		c.retryPreemptionAt = earliest(c.retryPreemptionAt, p.now.Add(preemptionRetry))
+		c.retryPreemptionAt = ordering.Earliest(c.retryPreemptionAt, p.now.Add(preemptionRetry))
 	}
 	if !c.retryPreemptionAt.IsZero() && !p.now.Before(c.retryPreemptionAt) {
 		c.anyNode, c.quota, c.retryPreemptionAt = true, true, time.Time{}

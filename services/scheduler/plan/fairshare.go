@@ -3,6 +3,7 @@ package plan
 import (
 	"time"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	"github.com/basalt-sh/basalt/services/scheduler/resources"
 )
@@ -53,7 +54,7 @@ func (p *Planner) restorePastUse() {
 	for _, name := range p.past.unread {
 		if policy := p.policies[name].object; policy != nil && policy.Status.PastUse != nil {
 			p.tree.Restore(name, policy.Status.PastUse)
-			p.past.savedAt[name] = earliest(policy.Status.PastUse.Time.Add(time.Second), p.now)
+			p.past.savedAt[name] = ordering.Earliest(policy.Status.PastUse.Time.Add(time.Second), p.now)
 		}
 	}
 	p.past.unread = nil
@@ -74,7 +75,7 @@ func (p *Planner) savePastUse() {
 			past.savedAt[name] = p.now
 			p.out.PastUse = append(p.out.PastUse, PastUseUpdate{Policy: policy, Record: p.tree.Save(name)})
 		default:
-			past.saveAt = earliest(past.saveAt, latest(next, p.now.Add(savePastAfter)))
+			past.saveAt = ordering.Earliest(past.saveAt, ordering.Latest(next, p.now.Add(savePastAfter)))
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/basalt-sh/basalt/internal/faults"
 	"github.com/basalt-sh/basalt/internal/operators"
+	"github.com/basalt-sh/basalt/internal/ordering"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
 	"github.com/basalt-sh/basalt/services/scheduler/gang"
@@ -137,7 +138,7 @@ func (p *Planner) waitForDiagnosis(g *gangState) *wait {
 	}
 	since, surplus := f.firstFailure, c.short == 0 && g.admitted
 	if surplus && c.bound > 0 {
-		since = earliest(since, f.surplusFailure)
+		since = ordering.Earliest(since, f.surplusFailure)
 	}
 	if !p.sleepUntil(g, since.Add(diagnosisWait)) {
 		return nil

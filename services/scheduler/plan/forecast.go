@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
 	"github.com/basalt-sh/basalt/services/scheduler/cluster"
 )
@@ -145,7 +146,7 @@ func (p *Planner) couldBeInTheWay(running, g *gangState) bool {
 func (f *Forecast) noteEnds(p *Planner) bool {
 	for _, g := range p.timedGangs() {
 		if overdueAt := p.expectedEnd(g).Add(overdueLag); overdueAt.After(p.now) {
-			f.StaleAt = earliest(f.StaleAt, overdueAt)
+			f.StaleAt = ordering.Earliest(f.StaleAt, overdueAt)
 		}
 	}
 	if len(p.busy)+len(p.dirty)+len(p.leaving) > 0 {
@@ -153,7 +154,7 @@ func (f *Forecast) noteEnds(p *Planner) bool {
 	}
 	for m := range p.leaving {
 		if at := m.Object.DeletionTimestamp; at != nil {
-			f.settledAt = latest(f.settledAt, at.Time)
+			f.settledAt = ordering.Latest(f.settledAt, at.Time)
 		}
 	}
 	return !f.StaleAt.IsZero()

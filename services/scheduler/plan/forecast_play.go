@@ -11,6 +11,7 @@ import (
 	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
 	"github.com/basalt-sh/basalt/internal/indexset"
+	"github.com/basalt-sh/basalt/internal/ordering"
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
 	"github.com/basalt-sh/basalt/services/scheduler/gang"
 	"github.com/basalt-sh/basalt/services/scheduler/resources"
@@ -77,7 +78,7 @@ func (s *snapshot) playForward(ctx context.Context) (prediction, error) {
 			if len(b.endings) == 0 || b.endings[0].at.Sub(s.now) > forecastHorizon {
 				break
 			}
-			b.SetTime(earliest(wakeAt, b.endings[0].at))
+			b.SetTime(ordering.Earliest(wakeAt, b.endings[0].at))
 			b.endDue()
 		}
 	}
@@ -101,7 +102,7 @@ func (b *playback) begin(gangs []gangCopy) time.Time {
 		}
 		b.makePods(g)
 		if end := b.expectedEnd(g); !g.used.IsZero() && end.Add(overdueLag).After(b.now) {
-			b.expectEnd(g, latest(end, b.now.Add(time.Second)))
+			b.expectEnd(g, ordering.Latest(end, b.now.Add(time.Second)))
 		}
 	}
 	return b.now

@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	"github.com/basalt-sh/basalt/services/scheduler/cluster"
 	"github.com/basalt-sh/basalt/services/scheduler/fit"
 	"github.com/basalt-sh/basalt/services/scheduler/gang"
@@ -32,7 +33,7 @@ func (m *pod) ranked() rankedPod {
 }
 
 func (a rankedPod) compare(b rankedPod) int {
-	return cmp.Or(fit.CompareFlags(b.leads, a.leads), a.rank.Compare(b.rank))
+	return cmp.Or(ordering.Bools(b.leads, a.leads), a.rank.Compare(b.rank))
 }
 
 // layOut puts a demand's members in the order of their ranks, and says how they must lie in the network.

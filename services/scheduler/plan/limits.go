@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
 	"github.com/basalt-sh/basalt/services/scheduler/cluster"
@@ -272,7 +273,7 @@ func (p *Planner) endTurnAtLimit(g *gangState, w *wait) {
 		g.limits.since = time.Time{}
 		return
 	}
-	g.limits.since = earliest(g.limits.since, p.now)
+	g.limits.since = ordering.Earliest(g.limits.since, p.now)
 	if head := p.limitHeads[at].gang; w.limit != nil && (head == nil || g.rank.compare(head.rank) <= 0) {
 		p.limitHeads[at] = limitHead{gang: g, need: w.limit.Need}
 	}

@@ -7,8 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	"github.com/basalt-sh/basalt/services/scheduler/cluster"
-	"github.com/basalt-sh/basalt/services/scheduler/fit"
 	"github.com/basalt-sh/basalt/services/scheduler/gang"
 	"github.com/basalt-sh/basalt/services/scheduler/resources"
 )
@@ -211,5 +211,5 @@ func compareMembers(a, b *pod) int {
 	if a.role.Priority != b.role.Priority {
 		return cmp.Compare(b.role.Priority, a.role.Priority)
 	}
-	return cmp.Or(fit.CompareFlags(b.role.Leads, a.role.Leads), cmp.Compare(a.rank.Group, b.rank.Group), cmp.Compare(a.rank.Index, b.rank.Index), cmp.Compare(a.Serial, b.Serial))
+	return cmp.Or(ordering.Bools(b.role.Leads, a.role.Leads), cmp.Compare(a.rank.Group, b.rank.Group), cmp.Compare(a.rank.Index, b.rank.Index), cmp.Compare(a.Serial, b.Serial))
 }

@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
 	"github.com/basalt-sh/basalt/services/scheduler/cluster"
 	"github.com/basalt-sh/basalt/services/scheduler/fit"
@@ -225,10 +226,10 @@ func (p *Planner) nextWake() time.Time {
 	if len(p.busy)+len(p.dirty) > 0 {
 		return p.now
 	}
-	wake := earliest(p.changes.recheckStorageAt, p.changes.retryPreemptionAt)
-	wake = earliest(wake, earliest(p.past.saveAt, p.past.reorderAt))
+	wake := ordering.Earliest(p.changes.recheckStorageAt, p.changes.retryPreemptionAt)
+	wake = ordering.Earliest(wake, ordering.Earliest(p.past.saveAt, p.past.reorderAt))
 	if p.alarms.Len() > 0 {
-		wake = earliest(wake, p.alarms.first().alarm)
+		wake = ordering.Earliest(wake, p.alarms.first().alarm)
 	}
 	return wake
 }
@@ -248,19 +249,4 @@ func (p *Planner) nextSerial() uint64 {
 
 func (p *Planner) serves(pod *corev1.Pod) bool {
 	return slices.Contains(p.config.SchedulerNames, pod.Spec.SchedulerName)
-}
-
-// earliest returns the earlier of two times. The zero time counts as none.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	"github.com/basalt-sh/basalt/internal/podstate"
 	"github.com/basalt-sh/basalt/services/scheduler/cluster"
 	"github.com/basalt-sh/basalt/services/scheduler/gang"
@@ -239,7 +240,7 @@ func (p *Planner) joinGang(m *pod) {
 	g.pods = append(g.pods, m)
 	g.lastArrival, g.holdExpired = p.now, false
 	if g.hold != nil && !g.hold.until.IsZero() {
-		g.hold.until = latest(g.hold.until, p.now.Add(holdFor))
+		g.hold.until = ordering.Latest(g.hold.until, p.now.Add(holdFor))
 	}
 	p.markDirty(g)
 }

@@ -7,6 +7,7 @@ import (
 
 	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	"github.com/basalt-sh/basalt/services/scheduler/cluster"
 )
@@ -71,23 +72,23 @@ func (p *Planner) considerRelease(g *gangState, w *wait) {
 	// The clock runs from when a member first waited while the others had their nodes.
 	var since time.Time
 	for _, m := range slices.Concat(c.waiting, c.backOff) {
-		since = earliest(since, m.Object.CreationTimestamp.Time)
+		since = ordering.Earliest(since, m.Object.CreationTimestamp.Time)
 	}
 	members := keep(g.pods, func(m *pod) bool { return m.state == bound && m.ours && !m.leaves() })
 	if since.IsZero() || len(members) == 0 {
 		return
 	}
 	for _, m := range members {
-		since = latest(since, m.boundAt())
+		since = ordering.Latest(since, m.boundAt())
 	}
 	if g.report.status.Condition == vcscheduling.PodGroupUnschedulableType {
 		// A pod above the minimum may have waited for long before the gang fell below it.
-		since = latest(since, time.Unix(g.report.status.Since, 0))
+		since = ordering.Latest(since, time.Unix(g.report.status.Since, 0))
 	} else {
 		since = p.now
 	}
 	// Those times are rounded down to whole seconds. One second is added so that a release is never early.
-	if w.releaseAt = since.Add(p.config.ReleaseAfter + time.Second); !p.sleepUntil(g, latest(w.releaseAt, g.evictAt)) {
+	if w.releaseAt = since.Add(p.config.ReleaseAfter + time.Second); !p.sleepUntil(g, ordering.Latest(w.releaseAt, g.evictAt)) {
 		p.drop(&g.hold)
 		p.evict(g, members, basalt.EvictedForRelease, fmt.Sprintf("released, as its gang has been below its minimum for %s", p.config.ReleaseAfter))
 	}

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	"github.com/basalt-sh/basalt/services/scheduler/cluster"
 	"github.com/basalt-sh/basalt/services/scheduler/fit"
 	"github.com/basalt-sh/basalt/services/scheduler/quota"
@@ -93,7 +94,7 @@ func (p *Planner) considerReservation(g *gangState, d *demand, over *quota.Short
 // The time between reviews doubles, so that a reservation outlasts any pod that does end.
 func (p *Planner) reviewReservation(g *gangState, d *demand) {
 	old := g.reservation
-	if p.sleepUntil(g, latest(old.reviewAt, old.clearAt)) {
+	if p.sleepUntil(g, ordering.Latest(old.reviewAt, old.clearAt)) {
 		return
 	}
 	if p.reserve(g, d, false, old.made) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	"github.com/basalt-sh/basalt/services/scheduler/cluster"
 	"github.com/basalt-sh/basalt/services/scheduler/fit"
 	"github.com/basalt-sh/basalt/services/scheduler/gang"
@@ -86,7 +87,7 @@ func (p *Planner) loadReservation(g *gangState, record reservationRecord) {
 	if (onlyQuota || !p.reserve(g, &onRecorded, false, time.Time{})) && !p.reserve(g, d, onlyQuota || len(d.Members) == 0, time.Time{}) {
 		return
 	}
-	made := latest(earliest(record.Since, p.now), g.spec.Created)
+	made := ordering.Latest(ordering.Earliest(record.Since, p.now), g.spec.Created)
 	g.reservation.made, g.headSince = made, made.Add(-p.config.ReserveAfter)
 }
 

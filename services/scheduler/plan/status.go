@@ -9,6 +9,7 @@ import (
 	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
 	"github.com/basalt-sh/basalt/internal/jobspec"
+	"github.com/basalt-sh/basalt/internal/ordering"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
 	"github.com/basalt-sh/basalt/pkg/events"
@@ -96,7 +97,7 @@ func (p *Planner) loadStatus(g *gangState) {
 		g.placedMinimum = 1
 	}
 	if until, err := time.Parse(time.RFC3339, s.PromisedUntil); err == nil && g.admitted {
-		g.promisedUntil = earliest(until, p.now.Add(p.config.PromiseFor))
+		g.promisedUntil = ordering.Earliest(until, p.now.Add(p.config.PromiseFor))
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	"github.com/basalt-sh/basalt/internal/topology"
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
 	"github.com/basalt-sh/basalt/services/scheduler/cluster"
@@ -98,7 +99,7 @@ func (all *subGroups) finish(c *memberCounts, lost []lostMember) {
 		all.of(member.standIn.Object.Labels)
 	}
 	all.inOrder = slices.SortedFunc(maps.Values(all.byName), func(a, b *subGroup) int {
-		return cmp.Or(fit.CompareFlags(b.have > 0, a.have > 0), topology.CompareNames(a.name, b.name))
+		return cmp.Or(ordering.Bools(b.have > 0, a.have > 0), topology.CompareNames(a.name, b.name))
 	})
 }
 
@@ -332,7 +333,7 @@ func inBatches(pods []*pod) [][]*pod {
 	if bySubGroup != nil {
 		// A sub-group that has lost a member is mended before another is begun.
 		mends := func(batch []*pod) bool { return batch[0].subGroup.lacks() > 0 && batch[0].subGroup.have > 0 }
-		slices.SortStableFunc(batches, func(a, b []*pod) int { return fit.CompareFlags(mends(b), mends(a)) })
+		slices.SortStableFunc(batches, func(a, b []*pod) int { return ordering.Bools(mends(b), mends(a)) })
 	}
 	return batches
 }

@@ -11,7 +11,7 @@ import (
 
 // templates are a Job's tasks, and a stand-in for the pods of each. They are kept until the Job's spec changes.
 //
-// Admission may change a pod, so a stand-in is made from the best witness there is: a pod of the
+// Admission may change a pod, so a stand-in is made from the best source there is: a pod of the
 // task, or else the template with what the controller's dry run found, or else the template alone.
 type templates struct {
 	tasks    []gang.Task

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
 	"github.com/basalt-sh/basalt/services/scheduler/cluster"
 	"github.com/basalt-sh/basalt/services/scheduler/fit"
@@ -211,7 +212,7 @@ func (p *Planner) placeMinimum(g *gangState) *wait {
 		return p.commitMinimum(g, other, assignments)
 	}
 	if h := g.hold; h != nil && result.Failure != nil && result.Failure.Problem != nil && !h.stale {
-		h.until = earliest(h.until, g.lastArrival.Add(claimLag))
+		h.until = ordering.Earliest(h.until, g.lastArrival.Add(claimLag))
 		if p.sleepUntil(g, h.until) {
 			return p.waitForClaims(g, d, result.Failure)
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
 	"github.com/basalt-sh/basalt/services/scheduler/cluster"
 	"github.com/basalt-sh/basalt/services/scheduler/fit"
@@ -150,7 +151,7 @@ func (p *Planner) waitForPods(g *gangState, d *demand) *wait {
 	w := &wait{
 		reason: scheduling.ReasonNotEnoughTasks, alone: true, detail: fmt.Sprint(lacking, c.have+c.short), fit: len(d.Members) - d.awaited,
 		message: fmt.Sprintf("it needs %d members, and %d of those pods do not exist", c.have+c.short, lacking),
-		quiet:   p.sleepUntil(g, latest(g.lastArrival, g.groupSeen).Add(quietFor)),
+		quiet:   p.sleepUntil(g, ordering.Latest(g.lastArrival, g.groupSeen).Add(quietFor)),
 	}
 	var tasks []string
 	for _, t := range c.tasks {

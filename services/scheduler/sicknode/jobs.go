@@ -10,6 +10,7 @@ import (
 	"github.com/basalt-sh/basalt/internal/diagnosis"
 	"github.com/basalt-sh/basalt/internal/faults"
 	"github.com/basalt-sh/basalt/internal/jobspec"
+	"github.com/basalt-sh/basalt/internal/ordering"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 )
@@ -55,7 +56,7 @@ func KeepStatus(kept, status *batch.JobStatus) {
 // SetJob takes a Job that is new or has changed.
 func (t *Tracker) SetJob(job *batch.Job, now time.Time) {
 	if slices.ContainsFunc(job.Status.Incidents, func(i basalt.Incident) bool { return i.Cause == string(diagnosis.NodeNoStatus) }) {
-		t.hastenSilence(job, now)
+		t.recordSilenceEarly(job, now)
 	}
 	if len(job.Status.Attempts) == 0 {
 		return
@@ -72,14 +73,14 @@ func (t *Tracker) SetJob(job *batch.Job, now time.Time) {
 			t.readAttempt(tracked, attempt)
 		}
 	}
-	t.wakeAt = earliest(t.wakeAt, t.settleClaims(tracked, now))
+	t.wakeAt = ordering.Earliest(t.wakeAt, t.settleClaims(tracked, now))
 }
 
 // DeleteJob takes a Job that is gone. What it has counted against nodes stays.
 func (t *Tracker) DeleteJob(job *batch.Job) { delete(t.jobs, job.UID) }
 
-// hastenSilence takes the controller's word for a silent node, since the job's policy may replace its pods before silentAfter.
-func (t *Tracker) hastenSilence(job *batch.Job, now time.Time) {
+// recordSilenceEarly takes the controller's word for a silent node, since the job's policy may replace its pods before silentAfter.
+func (t *Tracker) recordSilenceEarly(job *batch.Job, now time.Time) {
 	for _, pod := range t.podsOf(job) {
 		if s := t.silent[pod.UID]; s != nil && !s.counted && now.Before(s.due) {
 			s.due, t.changed = now, true
@@ -97,7 +98,7 @@ func (t *Tracker) readAttempt(tracked *trackedJob, attempt batch.Attempt) {
 		nodes = t.nodesOf(job, attempt.EndTime.Time)
 	}
 	if GroupOf(job) != "" && !weightOf(f.Source).claim {
-		// A tenant can write any number of PodGroups that cite one report of a node, so together they are one witness.
+		// A tenant can write any number of PodGroups that cite one report of a node, so together they count once.
 		f.Key = job.Namespace + "/"
 	}
 	// A sweep's other trials run other work, so that they run well says nothing of a node.
@@ -159,7 +160,7 @@ func (t *Tracker) settleClaims(tracked *trackedJob, now time.Time) (next time.Ti
 		case phase == vcbatch.Running && status.StartTime != nil:
 			lastFailure := status.Attempts[len(status.Attempts)-1].EndTime.Time
 			if due := slices.MaxFunc([]time.Time{status.StartTime.Time, lastFailure}, time.Time.Compare).Add(c.proof); now.Before(due) {
-				next = earliest(next, due)
+				next = ordering.Earliest(next, due)
 				return false
 			}
 		case phase != vcbatch.Completed:
@@ -185,7 +186,7 @@ func (t *Tracker) ranWithout(job *batch.Job, c claim) bool {
 
 func (t *Tracker) reviewJobs(now time.Time) (next time.Time) {
 	for _, tracked := range t.jobs {
-		next = earliest(next, t.settleClaims(tracked, now))
+		next = ordering.Earliest(next, t.settleClaims(tracked, now))
 	}
 	return next
 }

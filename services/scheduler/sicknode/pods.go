@@ -11,6 +11,7 @@ import (
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
 	"github.com/basalt-sh/basalt/internal/diagnosis/nodehealth"
+	"github.com/basalt-sh/basalt/internal/ordering"
 	"github.com/basalt-sh/basalt/internal/podstate"
 	"github.com/basalt-sh/basalt/internal/prose"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
@@ -39,7 +40,7 @@ func (t *Tracker) SetPod(pod *corev1.Pod, now time.Time) {
 		delete(t.silent, pod.UID)
 	case known == nil:
 		t.silent[pod.UID] = &silentPod{pod: pod, since: now, due: now.Add(silentAfter)}
-		t.wakeAt = earliest(t.wakeAt, now.Add(silentAfter))
+		t.wakeAt = ordering.Earliest(t.wakeAt, now.Add(silentAfter))
 	}
 	t.setDevices(pod, podstate.Ended(pod), now)
 }
@@ -93,10 +94,10 @@ func (t *Tracker) reviewSilence(now time.Time) (next time.Time) {
 		switch {
 		case s.counted:
 		case now.Before(s.due):
-			next = earliest(next, s.due)
+			next = ordering.Earliest(next, s.due)
 		case outage():
 			s.due = now.Add(silentAfter)
-			next = earliest(next, s.due)
+			next = ordering.Earliest(next, s.due)
 		default:
 			s.counted = true
 			if node := t.nodes[s.pod.Spec.NodeName]; node != nil && !isDown(node) {

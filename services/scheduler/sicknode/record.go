@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/basalt-sh/basalt/internal/diagnosis/nodehealth"
+	"github.com/basalt-sh/basalt/internal/ordering"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 )
 
@@ -104,7 +105,7 @@ func (r *record) limit(most int, among func(basalt.NodeFailure) bool) {
 		return
 	}
 	least := slices.MinFunc(candidates, func(a, b basalt.NodeFailure) int {
-		return cmp.Or(compareBool(counts(a), counts(b)), expiry(a).Compare(expiry(b)))
+		return cmp.Or(ordering.Bools(counts(a), counts(b)), expiry(a).Compare(expiry(b)))
 	})
 	i := slices.Index(r.Failures, least)
 	r.Failures = slices.Delete(r.Failures, i, i+1)
@@ -131,15 +132,15 @@ func (r *record) decay(created, now time.Time) {
 // nextChange returns when time alone changes the record, or zero if it never does.
 func (r *record) nextChange(now time.Time) (next time.Time) {
 	for _, f := range r.Failures {
-		next = earliest(next, expiry(f))
+		next = ordering.Earliest(next, expiry(f))
 	}
 	if r.isCoolingDown(now) {
-		next = earliest(next, r.Cooldown.End.Time)
+		next = ordering.Earliest(next, r.Cooldown.End.Time)
 	} else if r.Cooldown != nil {
-		next = earliest(next, r.Cooldown.End.Add(day))
+		next = ordering.Earliest(next, r.Cooldown.End.Add(day))
 	}
 	if r.ClearedAt != nil {
-		next = earliest(next, r.ClearedAt.Add(day))
+		next = ordering.Earliest(next, r.ClearedAt.Add(day))
 	}
 	return next
 }
@@ -164,12 +165,12 @@ func (r *record) isBlank() bool {
 	return r.State == "" && r.Cooldown == nil && r.ClearedAt == nil
 }
 
-// score counts the independent witnesses among failures: workloads, reports and, for claims, namespaces.
-func score(failures []basalt.NodeFailure) (witnesses int) {
+// score counts the independent sources among failures: workloads, reports and, for claims, namespaces.
+func score(failures []basalt.NodeFailure) (sources int) {
 	workloads, namespaces := map[string]bool{}, map[string]bool{}
 	for _, f := range failures {
 		if f.Source == basalt.SourceReport {
-			witnesses++
+			sources++
 		} else if !weightOf(f.Source).claim {
 			workloads[f.Key] = true
 		}
@@ -182,7 +183,7 @@ func score(failures []basalt.NodeFailure) (witnesses int) {
 	if len(namespaces) < 2 {
 		clear(namespaces)
 	}
-	return witnesses + len(workloads) + len(namespaces)
+	return sources + len(workloads) + len(namespaces)
 }
 
 // commonest returns the cause of most of the failures, of which there must be some.
@@ -200,22 +201,4 @@ func where(failures []basalt.NodeFailure, wanted func(basalt.NodeFailure) bool) 
 
 func from(source basalt.FailureSource) func(basalt.NodeFailure) bool {
 	return func(f basalt.NodeFailure) bool { return f.Source == source }
-}
-
-// earliest returns the earlier of two times, where zero means never.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
-}
-
-func compareBool(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return 1
-	}
-	return -1
 }

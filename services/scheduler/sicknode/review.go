@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
+	"github.com/basalt-sh/basalt/internal/ordering"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	"github.com/basalt-sh/basalt/pkg/events"
 )
@@ -56,7 +57,7 @@ func (t *Tracker) Review(now time.Time) *Decisions {
 	if !t.changed && (t.wakeAt.IsZero() || now.Before(t.wakeAt)) {
 		return nil
 	}
-	wakeAt := earliest(t.reviewSilence(now), t.reviewJobs(now))
+	wakeAt := ordering.Earliest(t.reviewSilence(now), t.reviewJobs(now))
 	d := &Decisions{Avoid: map[string]bool{}, Suspects: map[string][]Suspect{}}
 	unexplained := t.decay(now, d)
 	names := slices.Sorted(maps.Keys(t.records))
@@ -67,9 +68,9 @@ func (t *Tracker) Review(now time.Time) *Decisions {
 	for _, name := range names {
 		r := t.records[name]
 		t.settle(name, avoided[name], now, d)
-		wakeAt = earliest(wakeAt, r.nextChange(now))
+		wakeAt = ordering.Earliest(wakeAt, r.nextChange(now))
 		due, again := t.dueSuspects(r, len(avoided) < t.room(), now)
-		if wakeAt = earliest(wakeAt, again); len(due) > 0 {
+		if wakeAt = ordering.Earliest(wakeAt, again); len(due) > 0 {
 			d.Suspects[name] = due
 		}
 		if r.isBlank() && !r.applied && len(r.suspects) == 0 && r.stored == nil {
@@ -111,14 +112,14 @@ func (t *Tracker) judge(r *record, unexplained int, now time.Time) {
 	gathers := own*(len(t.nodes)-1) >= standOut*(unexplained-own)
 	failures := where(r.Failures, func(f basalt.NodeFailure) bool { return counts(f) && (gathers || f.Source != basalt.SourceUnexplained) })
 	fresh := where(failures, func(f basalt.NodeFailure) bool { return r.Cooldown == nil || !f.Time.Before(&r.Cooldown.End) })
-	witnesses := score(failures)
-	if witnesses < t.config.Workloads || score(fresh) == 0 {
+	sources := score(failures)
+	if sources < t.config.Workloads || score(fresh) == 0 {
 		return
 	}
 	cause := commonest(failures)
-	message := fmt.Sprintf("pods of %d different jobs met faults on this node, most of all %s", witnesses, cause)
+	message := fmt.Sprintf("pods of %d different jobs met faults on this node, most of all %s", sources, cause)
 	if slices.ContainsFunc(failures, from(basalt.SourceReport)) {
-		message = fmt.Sprintf("%d faults were reported on this node or met by different jobs there, most of all %s", witnesses, cause)
+		message = fmt.Sprintf("%d faults were reported on this node or met by different jobs there, most of all %s", sources, cause)
 	}
 	lasting := func(f basalt.NodeFailure) bool { return weightOf(f.Source).lasting }
 	t.coolDown(r, cause, message, score(where(failures, lasting)) >= t.config.Workloads && score(where(fresh, lasting)) > 0, now)
@@ -163,7 +164,7 @@ func (t *Tracker) choose(names []string, now time.Time) map[string]bool {
 	sick := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return urgency(t.records[name]) == 0 })
 	slices.SortStableFunc(sick, func(a, b string) int {
 		x, y := t.records[a], t.records[b]
-		return cmp.Or(cmp.Compare(urgency(y), urgency(x)), compareBool(y.State == basalt.NodeAvoided, x.State == basalt.NodeAvoided))
+		return cmp.Or(cmp.Compare(urgency(y), urgency(x)), ordering.Bools(y.State == basalt.NodeAvoided, x.State == basalt.NodeAvoided))
 	})
 	chosen := map[string]bool{}
 	for _, name := range sick[:min(len(sick), t.room())] {

@@ -98,15 +98,15 @@ func (r *reconciler) release(ctx context.Context, w *workload, now time.Time) er
 	}
 	writes, err := w.known.Release(now)
 	for _, write := range writes {
-		if failure := r.write(ctx, write); !isOvertaken(failure) {
+		if failure := r.write(ctx, write); !isStaleWrite(failure) {
 			err = errors.Join(err, failure)
 		}
 	}
 	return err
 }
 
-// isOvertaken reports whether a write failed only because its object has changed or gone, which the cache will tell of.
-func isOvertaken(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsConflict(err) }
+// isStaleWrite reports whether a write failed only because its object has changed or gone, which the cache will tell of.
+func isStaleWrite(err error) bool { return apierrors.IsNotFound(err) || apierrors.IsConflict(err) }
 
 func (r *reconciler) write(ctx context.Context, write operators.Write) error {
 	target := &unstructured.Unstructured{}
@@ -149,7 +149,7 @@ func (r *reconciler) replace(ctx context.Context, pod *corev1.Pod, verdict incid
 	if err := r.client.Status().Patch(ctx, target, client.RawPatch(types.StrategicMergePatchType, patch)); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	if err := r.client.Delete(ctx, target, options...); err != nil && !isOvertaken(err) {
+	if err := r.client.Delete(ctx, target, options...); err != nil && !isStaleWrite(err) {
 		return err
 	}
 	return nil

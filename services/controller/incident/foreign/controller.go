@@ -50,9 +50,9 @@ type reconciler struct {
 	sender  *outbox.Sender
 	owners  *owners
 	// publish sends an event that no record keeps.
-	publish  func(events.Event)
-	inquirer *inquiry.Inquirer
-	witness  witness
+	publish   func(events.Event)
+	inquirer  *inquiry.Inquirer
+	endedPods endedPods
 	// told holds the workloads whose end has been announced lately.
 	told *cache.Expiring
 	// leadingSince is when this process began to reconcile.
@@ -115,7 +115,7 @@ func (r *reconciler) workloadOfPod(ctx context.Context, object client.Object) []
 		return nil
 	}
 	top := r.topOf(ctx, owner)
-	r.witness.observe(top, pod)
+	r.endedPods.observe(top, pod)
 	return []events.ObjectRef{top}
 }
 

@@ -40,14 +40,14 @@ type endings struct {
 	evidenceOf *basalt.Diagnosis
 }
 
-// witness keeps the pods that fail or are deleted, in the order in which the watch shows them,
+// endedPods keeps the pods that fail or are deleted, in the order in which the watch shows them,
 // until their workload is reconciled. By then its operator may have deleted them.
-type witness struct {
+type endedPods struct {
 	mutex sync.Mutex
 	pods  map[events.ObjectRef][]*corev1.Pod
 }
 
-func (w *witness) observe(workload events.ObjectRef, pod *corev1.Pod) {
+func (w *endedPods) observe(workload events.ObjectRef, pod *corev1.Pod) {
 	if !isJob(workload) || !attempts.Telling(pod) {
 		return
 	}
@@ -59,7 +59,7 @@ func (w *witness) observe(workload events.ObjectRef, pod *corev1.Pod) {
 	w.pods[workload] = append(w.pods[workload], pod)
 }
 
-func (w *witness) take(workload events.ObjectRef) []*corev1.Pod {
+func (w *endedPods) take(workload events.ObjectRef) []*corev1.Pod {
 	w.mutex.Lock()
 	defer w.mutex.Unlock()
 	pods := w.pods[workload]
@@ -111,8 +111,8 @@ func (r *reconciler) followEndings(ctx context.Context, w *workload, entry *entr
 // diagnose takes the next step towards explaining the pods that have failed. It reports whether none is left, and when to go on.
 func (r *reconciler) diagnose(ctx context.Context, w *workload, entry *entry, policy failurepolicy.Policy, now time.Time) (done bool, wakeAt time.Time) {
 	e := &entry.endings
-	witnessed := slices.DeleteFunc(r.witness.take(entry.Workload), func(pod *corev1.Pod) bool { return !w.enforced && !incident.OptsIn(pod) })
-	e.watch.See(append(witnessed, w.pods...), e.restoredUpTo, now)
+	ended := slices.DeleteFunc(r.endedPods.take(entry.Workload), func(pod *corev1.Pod) bool { return !w.enforced && !incident.OptsIn(pod) })
+	e.watch.See(append(ended, w.pods...), e.restoredUpTo, now)
 	for e.watch.Pending() {
 		if e.inquiry.Reading() {
 			return false, time.Time{}

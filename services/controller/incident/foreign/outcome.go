@@ -73,7 +73,7 @@ func (r *reconciler) conclude(ctx context.Context, w *workload, entry *entry, no
 		entry.follow(w)
 	}
 	if !entry.Life.Followed || entry.Life.Told || r.topOf(ctx, entry.Workload) != entry.Workload {
-		r.witness.take(entry.Workload)
+		r.endedPods.take(entry.Workload)
 		return false, time.Time{}
 	}
 	if len(w.pods) > 0 {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	"github.com/basalt-sh/basalt/pkg/events"
 	"github.com/basalt-sh/basalt/services/controller/incident"
 )
@@ -48,7 +49,7 @@ func (h *heartbeats) isCurrent() bool {
 func (h *heartbeats) of(namespace string) (upTo, since time.Time) {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
-	return latest(h.upTo[""], h.upTo[namespace]), h.since
+	return ordering.Latest(h.upTo[""], h.upTo[namespace]), h.since
 }
 
 // signal notes a signal that concerns some workloads, and returns those to wake now.
@@ -85,7 +86,7 @@ func (h *heartbeats) heartbeat(stamp time.Time, namespaces []string, now time.Ti
 		namespaces = []string{""}
 	}
 	for _, namespace := range namespaces {
-		h.upTo[namespace] = latest(h.upTo[namespace], stamp)
+		h.upTo[namespace] = ordering.Latest(h.upTo[namespace], stamp)
 	}
 	woken := h.becomeCurrent()
 	for workload := range h.waiting {
@@ -117,7 +118,7 @@ func (h *heartbeats) becomeCurrent() []events.ObjectRef {
 func (h *heartbeats) await(workload events.ObjectRef, heard time.Time) bool {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
-	if latest(h.upTo[""], h.upTo[workload.Namespace]).After(heard) {
+	if ordering.Latest(h.upTo[""], h.upTo[workload.Namespace]).After(heard) {
 		return false
 	}
 	h.waiting[workload] = struct{}{}
@@ -128,11 +129,4 @@ func (h *heartbeats) forget(workload events.ObjectRef) {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	delete(h.waiting, workload)
-}
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

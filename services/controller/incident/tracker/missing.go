@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	"github.com/basalt-sh/basalt/services/controller/incident"
 )
 
@@ -40,7 +41,7 @@ func (t *Tracker) lookForMissing(ctx context.Context, s *incident.Situation, obj
 		object := &metav1.PartialObjectMetadata{}
 		object.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(ref.Kind))
 		if t.api.Get(ctx, client.ObjectKey{Namespace: s.Object.GetNamespace(), Name: ref.Name}, object) == nil {
-			found[ref], news = latest(s.Now, missing.ReportedAt), true
+			found[ref], news = ordering.Latest(s.Now, missing.ReportedAt), true
 		}
 	}
 	return found, news

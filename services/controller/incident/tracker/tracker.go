@@ -16,6 +16,7 @@ import (
 	"github.com/basalt-sh/basalt/internal/diagnosis"
 	"github.com/basalt-sh/basalt/internal/diagnosis/nodehealth"
 	"github.com/basalt-sh/basalt/internal/failurepolicy"
+	"github.com/basalt-sh/basalt/internal/ordering"
 	"github.com/basalt-sh/basalt/internal/service"
 	"github.com/basalt-sh/basalt/pkg/events"
 	"github.com/basalt-sh/basalt/services/controller/incident"
@@ -151,7 +152,7 @@ func (t *Tracker) recordFailures(workload events.ObjectRef, failures []incident.
 func (t *Tracker) gather(ctx context.Context, s *incident.Situation) error {
 	// The heartbeat is read first: all that it vouches for must be among the reports.
 	s.HeardUpTo, s.ListeningSince = t.heartbeats.of(s.Object.GetNamespace())
-	s.ListeningSince = latest(s.ListeningSince, t.evidence.lastOverflow())
+	s.ListeningSince = ordering.Latest(s.ListeningSince, t.evidence.lastOverflow())
 	s.Outage = func(scope string) incident.Outage {
 		t.mutex.Lock()
 		defer t.mutex.Unlock()

@@ -28,7 +28,7 @@ func (r *roster) awaited(t *task) []*task {
 // holdingUp is awaited, but a task that is under way does not wait for one that will never be ready again.
 func (r *roster) holdingUp(t *task) []*task {
 	awaited := r.awaited(t)
-	if len(awaited) == 0 || t.unborn() {
+	if len(awaited) == 0 || t.hasNoPodsYet() {
 		return awaited
 	}
 	stranded := r.stranded()
@@ -50,20 +50,20 @@ func (r *roster) ready(t *task) bool {
 	return count >= t.minimum()
 }
 
-// unborn reports whether none of the task's pods has been made in this attempt.
-func (t *task) unborn() bool {
+// hasNoPodsYet reports whether none of the task's pods has been made in this attempt.
+func (t *task) hasNoPodsYet() bool {
 	return len(t.succeeded)+len(t.failed) == 0 && !slices.ContainsFunc(t.pods, func(pod *corev1.Pod) bool { return pod != nil })
 }
 
 // stranded returns the tasks that can never start, because too many pods of a task before them have failed.
 func (r *roster) stranded() []*task { return r.heldBack((*task).broken) }
 
-// heldBack returns the unborn tasks that wait, directly or through others, for a task that is in trouble.
+// heldBack returns the tasks with no pods yet that wait, directly or through others, for a task that is in trouble.
 func (r *roster) heldBack(inTrouble func(*task) bool) []*task {
 	verdicts := map[*task]bool{}
 	var held func(*task) bool
 	held = func(t *task) bool {
-		if verdict, seen := verdicts[t]; seen || t.DependsOn == nil || !t.unborn() {
+		if verdict, seen := verdicts[t]; seen || t.DependsOn == nil || !t.hasNoPodsYet() {
 			return verdict
 		}
 		// Set first, so that a cycle stored while admission was absent ends the search.

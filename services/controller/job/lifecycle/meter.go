@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 
+	"github.com/basalt-sh/basalt/internal/ordering"
 	"github.com/basalt-sh/basalt/internal/podstate"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 	"github.com/basalt-sh/basalt/pkg/events"
@@ -48,10 +49,10 @@ func (m *meter) add(pod *corev1.Pod, into *period) {
 	}
 	from, to := boundAt(pod), heldUntil(pod, m.now)
 	if counted := m.usage.CountedUntil; counted != nil {
-		from = latest(from, counted.Time)
+		from = ordering.Latest(from, counted.Time)
 	}
 	if !m.stuckSince.IsZero() && m.stuckSince.Before(to) {
-		m.stuck.add(m.requestsOf(pod), latest(from, m.stuckSince), to)
+		m.stuck.add(m.requestsOf(pod), ordering.Latest(from, m.stuckSince), to)
 		to = m.stuckSince
 	}
 	into.add(m.requestsOf(pod), from, to)
@@ -179,7 +180,7 @@ func (p *period) cover(from, to time.Time) {
 	if p.seconds == nil {
 		p.seconds, p.from = amounts{}, from
 	}
-	p.from, p.to = earliest(p.from, from), latest(p.to, to)
+	p.from, p.to = earliest(p.from, from), ordering.Latest(p.to, to)
 }
 
 func (p *period) label(outcome events.Outcome, cause, node string) {
@@ -243,7 +244,7 @@ func heldUntil(pod *corev1.Pod, now time.Time) time.Time {
 	if podstate.Ended(pod) || stopped && pod.DeletionTimestamp != nil {
 		for _, container := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 			if exit := container.State.Terminated; exit != nil && (stopped || exit.ExitCode != 0) {
-				end = latest(end, exit.FinishedAt.Time)
+				end = ordering.Latest(end, exit.FinishedAt.Time)
 			}
 		}
 	}
@@ -253,7 +254,7 @@ func heldUntil(pod *corev1.Pod, now time.Time) time.Time {
 		// Its node refused it or was lost, which the conditions date.
 		end = boundAt(pod)
 		for _, c := range pod.Status.Conditions {
-			end = latest(end, c.LastTransitionTime.Time)
+			end = ordering.Latest(end, c.LastTransitionTime.Time)
 		}
 	case pod.DeletionTimestamp != nil:
 		end = pod.DeletionTimestamp.Time
@@ -265,13 +266,6 @@ func heldUntil(pod *corev1.Pod, now time.Time) time.Time {
 
 func earliest(a, b time.Time) time.Time {
 	if b.Before(a) {
-		return b
-	}
-	return a
-}
-
-func latest(a, b time.Time) time.Time {
-	if b.After(a) {
 		return b
 	}
 	return a

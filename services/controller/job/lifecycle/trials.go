@@ -23,8 +23,8 @@ import (
 const (
 	// trialsPerStep is how many failed trials one step diagnoses. The others wait for the next.
 	trialsPerStep = 32
-	// hopelessStarts is how many trials must fail to pull their image, with none started, for the rest to be given up.
-	hopelessStarts = 3
+	// maxFailedPulls is how many trials must fail to pull their image, with none started, for the rest to be given up.
+	maxFailedPulls = 3
 )
 
 // loss is why a trial's pod was written off.
@@ -183,7 +183,7 @@ func (m *machine) enforceOnTrial(action basalt.Action, lost loss) {
 func (m *machine) lacksImage(t *task, cause diagnosis.Cause) bool {
 	ofEveryTrial := cause == diagnosis.ImageNotFound || cause == diagnosis.ImageAccessDenied || cause == diagnosis.ImageInvalidName
 	return ofEveryTrial && !t.started && len(t.succeeded) == 0 && slices.ContainsFunc(m.sweep.failures, func(f trialFailure) bool {
-		return f.Task == t.Name && f.Reason == string(cause) && len(f.indexes) >= hopelessStarts
+		return f.Task == t.Name && f.Reason == string(cause) && len(f.indexes) >= maxFailedPulls
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
 	"github.com/basalt-sh/basalt/internal/eventdata"
+	"github.com/basalt-sh/basalt/internal/ordering"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 	"github.com/basalt-sh/basalt/pkg/events"
 )
@@ -159,7 +160,7 @@ func (m *machine) stuckSince(status *batch.JobStatus, ended []batch.Attempt) (si
 		}
 	}
 	for _, incident := range incidents {
-		start := latest(incident.Since.Time, status.State.LastTransitionTime.Time)
+		start := ordering.Latest(incident.Since.Time, status.State.LastTransitionTime.Time)
 		switch open := diagnosis.Cause(incident.Cause); {
 		case open == diagnosis.JobStalled && status.Sweep == nil:
 			if rule := m.Incidents.Policy.Stall(); rule != nil {
