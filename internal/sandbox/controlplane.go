@@ -98,7 +98,15 @@ func (s *Sandbox) startAPIServer() error {
 }
 
 func (s *Sandbox) apiServerReady(ctx context.Context) error {
-	return s.clientset.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).Do(ctx).Error()
+	answer, err := s.clientset.Discovery().RESTClient().Get().AbsPath("/readyz").MaxRetries(0).DoRaw(ctx)
+	// The answer has a line for each of dozens of checks, of which only a failing one is worth showing.
+	for line := range strings.Lines(string(answer)) {
+		if check, failing := strings.CutPrefix(line, "[-]"); failing {
+			name, _, _ := strings.Cut(check, " ")
+			return fmt.Errorf("its check %s has not passed", name)
+		}
+	}
+	return err
 }
 
 func (s *Sandbox) kubeClientFlags(name string) []string {

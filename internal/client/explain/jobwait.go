@@ -11,6 +11,7 @@ import (
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
 	"github.com/basalt-sh/basalt/internal/jobspec"
+	"github.com/basalt-sh/basalt/internal/prose"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
@@ -156,7 +157,7 @@ func activeDeadlineFinding(status *batch.JobStatus, deadline jobspec.Deadline) F
 		left -= status.ActiveTime.Duration
 	}
 	return Finding{
-		Cause: "ActiveDeadline", Tone: Active, Meaning: fmt.Sprintf("The job may run for %s in all.", deadline.Limit),
+		Cause: "ActiveDeadline", Tone: Active, Meaning: fmt.Sprintf("The job may run for %s in all.", prose.Duration(deadline.Limit)),
 		Next: "Unless it has ended, Basalt will fail the job", Action: string(basalt.ActionFail), Deadline: status.State.LastTransitionTime.Add(left),
 		Rule: deadline.Source("the"), Mend: deadline.Mend(),
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/basalt-sh/basalt/internal/diagnosis"
 	"github.com/basalt-sh/basalt/internal/jobspec"
 	"github.com/basalt-sh/basalt/internal/outbox"
+	"github.com/basalt-sh/basalt/internal/prose"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 	"github.com/basalt-sh/basalt/pkg/events"
@@ -55,7 +56,7 @@ func (m *machine) enforceActiveDeadline() {
 	m.openDeadlineNotice(deadline, wholeSecond(end))
 	if m.due(end) {
 		m.closeDeadlineNotice(events.Expired)
-		m.act(failJob, trigger{at: m.Now, why: why{batch.ReasonDeadlineExceeded, fmt.Sprintf("the job has run for %s, the limit in %s", deadline.Limit, deadline.Source("its"))}})
+		m.act(failJob, trigger{at: m.Now, why: why{batch.ReasonDeadlineExceeded, fmt.Sprintf("the job has run for %s, the limit in %s", prose.Duration(deadline.Limit), deadline.Source("its"))}})
 	}
 }
 
@@ -67,7 +68,7 @@ func (m *machine) openDeadlineNotice(deadline jobspec.Deadline, end metav1.Time)
 	entry := diagnosis.Lookup(diagnosis.JobDeadlineNear)
 	notice := basalt.Incident{
 		Cause: string(entry.Cause), Class: string(entry.Class), Since: wholeSecond(m.Now), Deadline: &end, Action: basalt.ActionFail, Rule: deadline.Source("the"),
-		Evidence: fmt.Sprintf("The job may run for %s in all, which is up at %s.", deadline.Limit, end.UTC().Format(time.RFC3339)),
+		Evidence: fmt.Sprintf("The job may run for %s in all, which is up at %s.", prose.Duration(deadline.Limit), end.UTC().Format(time.RFC3339)),
 	}
 	notice.Message = notice.Evidence + " Save a checkpoint. " + deadline.Mend()
 	m.status.Incidents = append(m.status.Incidents, notice)
