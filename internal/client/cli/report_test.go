@@ -7,7 +7,7 @@ import (
 
 func TestACellThatBeginsLikeAFormulaStaysText(t *testing.T) {
 	for text, want := range map[string]string{
-		"alice": "alice", "a=b": "a=b", "": "", "=1+1": "'=1+1", "+x": "'+x", "-x": "'-x", "@x": "'@x", "\t=x": "' =x", "\r=x": `\x0d=x`, "a;=1": "a;'=1", "＝1": "'＝1",
+		"plain": "plain", "a=b": "a=b", "": "", "=1+1": "'=1+1", "+x": "'+x", "-x": "'-x", "@x": "'@x", "\t=x": "' =x", "\r=x": `\x0d=x`, "a;=1": "a;'=1", "＝1": "'＝1",
 	} {
 		if got := spreadsheetText(text); got != want {
 			t.Errorf("%q became %q, want %q", text, got, want)

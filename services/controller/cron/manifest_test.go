@@ -12,7 +12,7 @@ import (
 
 func TestARunHasItsCronJobsSubmitterAndNeverItsTemplates(t *testing.T) {
 	// A cron job from before submitters were stamped has none.
-	for _, submitter := range []string{"ada", ""} {
+	for _, submitter := range []string{"user-a", ""} {
 		cron := &batch.CronJob{}
 		cron.Annotations = map[string]string{basalt.SubmitterAnnotation: submitter}
 		cron.Spec.JobTemplate.Annotations = map[string]string{basalt.SubmitterAnnotation: "someone-else"}

@@ -114,10 +114,10 @@ func newsOf(batch []events.Event) store.News {
 func week() (all []events.Event) {
 	useful := func(hours float64) run { return run{hours: hours, outcome: events.OutcomeUseful} }
 	for _, s := range []story{
-		{"train", "vision", "research", "ada", map[string]string{"model": "big"}, 0, 1, []run{{10, events.OutcomeHardware, "gpu.ecc", "gpu-7"}, useful(60)}, "Completed"},
-		{"tune", "vision", "research", "bo", map[string]string{"model": "small"}, 30, 30.5, []run{{2, events.OutcomeError, "code.exception", "gpu-1"}}, "Failed"},
-		{"typo", "speech", "prod", "ada", nil, 50, 50, []run{{0.25, events.OutcomeStuck, "image.not-found", ""}}, "Failed"},
-		{"train", "speech", "prod", "cy", nil, 60, 62, []run{{4, events.OutcomePreemption, "pod.preempted", ""}}, "Running"},
+		{"train", "vision", "research", "user-a", map[string]string{"model": "big"}, 0, 1, []run{{10, events.OutcomeHardware, "gpu.ecc", "gpu-7"}, useful(60)}, "Completed"},
+		{"tune", "vision", "research", "user-b", map[string]string{"model": "small"}, 30, 30.5, []run{{2, events.OutcomeError, "code.exception", "gpu-1"}}, "Failed"},
+		{"typo", "speech", "prod", "user-a", nil, 50, 50, []run{{0.25, events.OutcomeStuck, "image.not-found", ""}}, "Failed"},
+		{"train", "speech", "prod", "user-c", nil, 60, 62, []run{{4, events.OutcomePreemption, "pod.preempted", ""}}, "Running"},
 	} {
 		all = append(all, s.events()...)
 	}
