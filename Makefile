@@ -16,22 +16,35 @@ build: ## Build every binary into bin/
 	@test -x bin/basalt-sandbox || echo "The first build compiles Kubernetes: about 10 minutes on 2 cores. Later builds take seconds."
 	$(GO_BUILD) -o bin/ ./cmd/...
 
+# The unit tests mostly link, and the first end-to-end tests mostly wait.
 .PHONY: test
-test: test-unit test-e2e ## Run the unit and end-to-end tests
+test: ## Run the unit and end-to-end tests, side by side
+	@$(MAKE) --no-print-directory -j 2 test-unit test-e2e
 
+# The compiler and the linker give way to tests that are running.
 .PHONY: test-unit
 test-unit: build
-	$(GO_TEST) $$(go list ./... | grep -v /test/) ./test/docs ./test/eventschema
+	$(GO_TEST) -toolexec nice $$(go list ./... | grep -v /test/) ./test/docs ./test/eventschema
 
+# Two packages run at once, in this order. exclusive takes the longest, so it starts first.
+# test/e2e itself needs the most CPU, so it starts late, when the unit tests are over.
 .PHONY: test-e2e
 test-e2e: build
-	$(GO_TEST) -count=1 -p 1 -parallel 8 -timeout 30m ./test/e2e/...
+	$(GO_TEST) -count=1 -p 2 -parallel 8 -timeout 30m $(addprefix ./test/e2e/,exclusive standalone topology tutorial) ./test/e2e ./test/e2e/...
+
+# The decisions start no goroutine, and their simulations take minutes under the race detector.
+DECISIONS := scheduler/(plan|fit|quota|resources)|controller/(job/lifecycle|incident|incident/stall|incident/attempts)|history/record
+RACE_PACKAGES = $$(go list ./services/... ./pkg/... ./internal/service ./internal/outbox | grep -vE '/($(DECISIONS))$$')
 
 # The race detector needs cgo, so this compiles the services' dependencies a second time.
+.PHONY: build-race
+build-race:
+	CGO_ENABLED=1 go list -race -test -export $(RACE_PACKAGES) >/dev/null
+
 # Property tests use one goroutine, so a few cases of each are enough here.
 .PHONY: test-race
 test-race: build ## Run the services' tests with the race detector
-	CGO_ENABLED=1 RAPID_CHECKS=5 $(GO_TEST) -race -timeout 20m ./services/... ./pkg/... ./internal/service ./internal/outbox
+	CGO_ENABLED=1 RAPID_CHECKS=5 $(GO_TEST) -race -timeout 20m $(RACE_PACKAGES)
 
 .PHONY: lint
 lint: $(TOOLS)/golangci-lint ## Run go vet and golangci-lint

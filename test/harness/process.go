@@ -85,11 +85,16 @@ func (p Process) Start() {
 	p.AwaitReady()
 }
 
-// Crash ends the process with SIGKILL and waits until the sandbox has restarted it.
-// Unlike Kill and Start, it spares the new process the wait for the old one's Lease.
+// Crash is Kill, and Recover at once.
 func (p Process) Crash() {
 	p.env.T.Helper()
 	p.Kill()
+	p.Recover()
+}
+
+// Recover is Start for a process that was killed. It spares the new process the wait for the old one's Lease.
+func (p Process) Recover() {
+	p.env.T.Helper()
 	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: layout.Namespace, Name: "basalt-" + p.name}}
 	if slices.Contains(deploy.Services(), p.name) {
 		p.env.Must(client.IgnoreNotFound(p.env.Client.Delete(p.env.Ctx, lease)))

@@ -105,7 +105,7 @@ func TestAKindThatIsNotGrantedIsReportedAndAFailSurvivesACrash(t *testing.T) {
 	awaitDoctor := func(pattern string) {
 		t.Helper()
 		e.Eventually("doctor to say "+pattern, func() bool {
-			report, _ := doctor(e) // It fails while the controller may not delete pods.
+			report, _ := e.Doctor() // It fails while the controller may not delete pods.
 			return regexp.MustCompile(pattern).Match(report)
 		})
 	}

@@ -2,14 +2,11 @@ package exclusive
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
-	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
@@ -23,23 +20,6 @@ import (
 
 const incidentMissingImage = sim.MissingHost + "/app:1"
 
-func incidentPlainJob(e *harness.Env, name string) *batchv1.Job {
-	job := &batchv1.Job{ObjectMeta: e.Meta(name)}
-	job.Labels = map[string]string{basalt.FailurePolicyLabel: "default"}
-	job.Spec.Template.Spec = corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "main", Image: incidentMissingImage}}}
-	e.Create(job)
-	return job
-}
-
-func incidentAwaitPlainFailure(e *harness.Env, job *batchv1.Job) {
-	e.T.Helper()
-	e.Await(job, "has failed for its image", func() bool {
-		return slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
-			return c.Type == batchv1.JobFailed && c.Reason == "image.not-found"
-		})
-	})
-}
-
 func incidentAwaitHold(e *harness.Env, job *batch.Job, text string) {
 	e.T.Helper()
 	e.Await(job, "is held for "+text, func() bool {
@@ -52,7 +32,7 @@ func TestDeadlinesSurviveRestartsAndWaitForEventwatch(t *testing.T) {
 	e.AddNodes(1, "")
 	bus := e.Record()
 	policy := e.FailurePolicy("default", basalt.FailureRule{Cause: "image.not-found", Timeout: "1h", Action: basalt.ActionFail})
-	job, plain := e.Job("a").Task("w", 1).Image(incidentMissingImage).Create(), incidentPlainJob(e, "plain")
+	job, plain := e.Job("a").Task("w", 1).Image(incidentMissingImage).Create(), e.PlainJob("plain", incidentMissingImage)
 	since := map[string]time.Time{"a": e.AwaitIncident(job, "image.not-found").Since.Time}
 	e.Eventually("the plain Job's incident is announced", func() bool {
 		for _, message := range bus.Messages("incident.opened", "plain") {
@@ -76,9 +56,9 @@ func TestDeadlinesSurviveRestartsAndWaitForEventwatch(t *testing.T) {
 	incidentAwaitHold(e, job, "eventwatch")
 	e.AwaitEvent("plain", "IncidentHeld", "eventwatch")
 
-	e.Process("eventwatch").Start()
+	e.Process("eventwatch").Recover()
 	e.AwaitPhase(job, vcbatch.Failed)
-	incidentAwaitPlainFailure(e, plain)
+	e.AwaitPlainFailure(plain, "image.not-found")
 	for name, want := range since {
 		var expired events.Incident
 		e.Must(bus.Await("incident.expired", name).DataAs(&expired))
@@ -93,7 +73,7 @@ func TestWithoutEnforcementIncidentsAreOnlyReported(t *testing.T) {
 	e.AddNodes(1, "")
 	bus := e.Record()
 	e.Process("controller").Restart("--enforce=false", `--failure-rules=[{cause: image.not-found, timeout: 1s, action: Fail}]`)
-	job, plain := e.Job("a").Task("w", 1).Image(incidentMissingImage).Create(), incidentPlainJob(e, "plain")
+	job, plain := e.Job("a").Task("w", 1).Image(incidentMissingImage).Create(), e.PlainJob("plain", incidentMissingImage)
 	incidentAwaitHold(e, job, "--enforce=false")
 	bus.Await("incident.expired", "a")
 	e.AwaitEvent("plain", "IncidentExpired", "--enforce=false")

@@ -51,7 +51,7 @@ func TestTheClustersRulesAreReloaded(t *testing.T) {
 
 	// The stall is acted on with no eventwatch, but a new controller must see it for itself.
 	e.Process("eventwatch").Kill()
-	defer e.Process("eventwatch").Start()
+	defer e.Process("eventwatch").Recover()
 	edit(`stall: {after: 10s}`, true)
 	e.Process("controller").Stop()
 	e.Patch(&basalt.FailurePolicy{ObjectMeta: e.Meta("default")}, `{"spec":{"stall":{"after":"10s","action":"Fail"}}}`)

@@ -84,7 +84,7 @@ func TestQueueCommandIsCarriedOutOnceAcrossACrash(t *testing.T) {
 	controller.Kill()
 	e.Must(e.Client.Status().Patch(e.Ctx, queue, client.RawPatch(types.MergePatchType, []byte(`{"status":{"state":"Open"}}`))))
 	restore()
-	controller.Start()
+	controller.Recover()
 	e.AwaitGone(command)
 	e.Await(queue, "to stay Open and forget the Command", func() bool {
 		return queue.Status.State == vcscheduling.QueueStateOpen && len(queue.Status.Commands) == 0 && queue.Status.Message == ""

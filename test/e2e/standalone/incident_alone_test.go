@@ -1,4 +1,4 @@
-package exclusive
+package standalone
 
 import (
 	"strings"
@@ -11,10 +11,13 @@ import (
 	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
 	"github.com/basalt-sh/basalt/deploy"
+	"github.com/basalt-sh/basalt/internal/sandbox/sim"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 	"github.com/basalt-sh/basalt/test/harness"
 )
+
+const incidentMissingImage = sim.MissingHost + "/app:1"
 
 func TestIncidentsRunAlone(t *testing.T) {
 	sandbox := harness.Start(t, harness.Options{Services: []string{"controller", "eventwatch"}, Env: []string{"BASALT_INCIDENTS_ONLY=true"}})
@@ -48,17 +51,17 @@ func TestIncidentsRunAlone(t *testing.T) {
 	policyCRD := incidentRemoveCRDs(e)
 	controller.Start()
 	controller.Restart(`--failure-rules={rules: [{cause: image.not-found, timeout: 1s, action: Fail}]}`)
-	incidentAwaitPlainFailure(e, incidentPlainJob(e, "plain"))
+	e.AwaitPlainFailure(e.PlainJob("plain", incidentMissingImage), "image.not-found")
 	e.AwaitEvent("plain", "IncidentPolicyUnusable", "install the FailurePolicy CRD")
 
 	controller.Restart()
-	later := incidentPlainJob(e, "later")
+	later := e.PlainJob("later", incidentMissingImage)
 	e.AwaitEvent("later", "IncidentOpened", "image.not-found")
 	e.Must(e.Client.Create(e.Ctx, policyCRD))
 	policy := &basalt.FailurePolicy{ObjectMeta: e.Meta("default"), Spec: basalt.FailurePolicySpec{Rules: []basalt.FailureRule{{Cause: "image.*", Action: basalt.ActionFail}}}}
 	e.Eventually("the CRD is served", func() bool { return e.Client.Create(e.Ctx, policy) == nil })
-	incidentAwaitPlainFailure(e, later)
-	if report, err := doctor(e, "--incidents-only"); err != nil {
+	e.AwaitPlainFailure(later, "image.not-found")
+	if report, err := e.Doctor("--incidents-only"); err != nil {
 		t.Errorf("doctor wants more than the FailurePolicy CRD: %v\n%s", err, report)
 	}
 	if expired := e.AwaitEvent("later", "IncidentExpired", ""); !strings.Contains(expired.Annotations["basalt.sh/incident"], "rule 1") {

@@ -1,4 +1,4 @@
-package exclusive
+package standalone
 
 import (
 	"fmt"
