@@ -11,12 +11,20 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 60
+    timeout-minutes: 150
+    # The suites need Debian and root, and run a kubelet and Docker of their own, whose files cannot lie on an overlay.
+    container:
+      image: buildpack-deps:bookworm
+      options: --privileged --init --cgroupns=host --volume /tmp
     steps:
+      # The tests build the last release from its commit.
       - uses: actions/checkout@v5
+        with: {fetch-depth: 0}
       - uses: actions/setup-go@v6
         with: {go-version-file: go.mod}
-      - run: make test
+      - uses: mamba-org/setup-micromamba@v2
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - run: .ci/run all
 
   binaries:
     runs-on: ubuntu-latest
