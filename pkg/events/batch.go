@@ -31,9 +31,7 @@ type Batch struct {
 func (c *Client) SubscribeBatches(ctx context.Context, durable string, handler func(context.Context, Batch) error) error {
 	for !c.conn.IsClosed() {
 		if c.Connected() {
-			if err := c.consumeBatches(ctx, durable, handler); err != nil && ctx.Err() == nil {
-				c.onError(fmt.Errorf("read %s: %w", LifecycleStream, err))
-			}
+			c.reportRead(ctx, LifecycleStream, c.consumeBatches(ctx, durable, handler))
 		}
 		select {
 		case <-ctx.Done():
@@ -58,7 +56,7 @@ func (c *Client) consumeBatches(ctx context.Context, durable string, handler fun
 	if err != nil {
 		return err
 	}
-	messages, err := consumer.Messages(jetstream.PullMaxMessages(2 * maxBatch))
+	messages, err := consumer.Messages(jetstream.PullMaxMessages(2*maxBatch), jetstream.PullHeartbeat(consumerHeartbeat))
 	if err != nil {
 		return err
 	}

@@ -56,8 +56,12 @@ const (
 	redeliveryDelay = 2 * time.Second
 	// progressInterval is well within the server's default of 30 s for an acknowledgement.
 	progressInterval = 10 * time.Second
+	// consumerHeartbeat is how often the server tells a quiet subscription that its consumer lives. In a cluster,
+	// nothing but their absence shows that the consumer's server has died, if the client is connected to another.
+	consumerHeartbeat = 1500 * time.Millisecond
 	// idleCheck is how often a quiet subscription looks for a reconnect, after which its consumer may be gone.
-	idleCheck = 2 * time.Second
+	// It must exceed two heartbeats, because the library notices their absence only within one wait.
+	idleCheck = 2*consumerHeartbeat + 500*time.Millisecond
 )
 
 type subscription struct {
@@ -128,9 +132,7 @@ type position struct {
 func (s *subscription) follow(ctx context.Context, at *position) {
 	for ctx.Err() == nil {
 		if s.client.Connected() {
-			if err := s.consume(ctx, at); err != nil && ctx.Err() == nil {
-				s.client.onError(fmt.Errorf("read %s: %w", at.stream, err))
-			}
+			s.client.reportRead(ctx, at.stream, s.consume(ctx, at))
 		} else if s.client.conn.IsClosed() {
 			s.end(nats.ErrConnectionClosed)
 		}
@@ -141,13 +143,20 @@ func (s *subscription) follow(ctx context.Context, at *position) {
 	}
 }
 
+// reportRead reports why the reading of a stream ended. Missed heartbeats may be only a pause, and if they are more, the next try says so.
+func (c *Client) reportRead(ctx context.Context, stream string, err error) {
+	if err != nil && ctx.Err() == nil && !errors.Is(err, jetstream.ErrNoHeartbeat) {
+		c.onError(fmt.Errorf("read %s: %w", stream, err))
+	}
+}
+
 // consume reads through one consumer until it can no longer be trusted.
 func (s *subscription) consume(ctx context.Context, at *position) error {
 	consumer, err := s.consumer(ctx, at)
 	if err != nil {
 		return err
 	}
-	messages, err := consumer.Messages(jetstream.PullMaxMessages(s.prefetch()))
+	messages, err := consumer.Messages(jetstream.PullMaxMessages(s.prefetch()), jetstream.PullHeartbeat(consumerHeartbeat))
 	if err != nil {
 		return err
 	}
