@@ -35,6 +35,9 @@ type publisher struct {
 	published prometheus.Counter
 	dropped   prometheus.Counter
 	faults    prometheus.Counter
+
+	// connectLogLimit is apart, so that the faults which follow from having no connection cannot crowd out the reason.
+	connectLogLimit rate.Sometimes
 }
 
 func newPublisher(service string, options options, runtime *Runtime) (*publisher, error) {
@@ -45,9 +48,11 @@ func newPublisher(service string, options options, runtime *Runtime) (*publisher
 		logLimit:  rate.Sometimes{First: 5, Interval: 10 * time.Second},
 		published: metrics.NewCounter(prometheus.CounterOpts{Name: "basalt_bus_published_total", Help: "Events that the bus has stored."}),
 		dropped:   metrics.NewCounter(prometheus.CounterOpts{Name: "basalt_bus_dropped_total", Help: "Best-effort events dropped because the backlog was full."}),
-		faults:    metrics.NewCounter(prometheus.CounterOpts{Name: "basalt_bus_errors_total", Help: "Failed bus requests, lost connections and undecodable messages."}),
+		faults:    metrics.NewCounter(prometheus.CounterOpts{Name: "basalt_bus_errors_total", Help: "Failed bus requests, failed or lost connections, and undecodable messages."}),
+
+		connectLogLimit: rate.Sometimes{First: 5, Interval: 10 * time.Second},
 	}
-	connection := []nats.Option{nats.Name("basalt-" + service), nats.CustomInboxPrefix("_INBOX_" + service)}
+	connection := []nats.Option{nats.Name("basalt-" + service), nats.CustomInboxPrefix("_INBOX_" + service), nats.ReconnectErrHandler(p.cannotConnect)}
 	if options.natsCreds != "" {
 		connection = append(connection, nats.UserCredentials(options.natsCreds))
 	}
@@ -74,6 +79,12 @@ func newPublisher(service string, options options, runtime *Runtime) (*publisher
 func (p *publisher) fault(err error) {
 	p.faults.Inc()
 	p.logLimit.Do(func() { p.log.Warn("bus fault", "error", err) })
+}
+
+// cannotConnect gives the reason, such as an untrusted certificate, for which publishing fails with "disconnected".
+func (p *publisher) cannotConnect(_ *nats.Conn, err error) {
+	p.faults.Inc()
+	p.connectLogLimit.Do(func() { p.log.Warn("cannot connect to the bus", "error", err) })
 }
 
 func (p *publisher) publish(ctx context.Context, batch []events.Event) error {
