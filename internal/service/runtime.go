@@ -77,7 +77,7 @@ func newRuntime(ctx context.Context, definition Definition, options options, log
 	if runtime.Manager, err = ctrl.NewManager(runtime.Config, managerOptions); err != nil {
 		return nil, err
 	}
-	if runtime.Tracer, err = tracing.New(ctx, name); err != nil {
+	if runtime.Tracer, err = tracing.New(ctx, name, log); err != nil {
 		return nil, err
 	}
 	if runtime.publisher, err = newPublisher(definition.Name, options, runtime); err != nil {

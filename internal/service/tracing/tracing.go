@@ -7,7 +7,9 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"log/slog"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -31,9 +33,14 @@ type Tracer struct {
 }
 
 // New returns a Tracer that exports as the standard OTEL_* variables say, or nil if they name no endpoint.
-func New(ctx context.Context, service string) (*Tracer, error) {
+func New(ctx context.Context, service string, log *slog.Logger) (*Tracer, error) {
 	endpoint := otlpSetting("ENDPOINT")
 	if endpoint == "" || os.Getenv("OTEL_SDK_DISABLED") == "true" || os.Getenv("OTEL_TRACES_EXPORTER") == "none" {
+		return nil, nil
+	}
+	if !strings.Contains(endpoint, "://") {
+		// The exporter would send to an empty address, or to its default. That is no reason to stop the service.
+		log.Warn("tracing is off: begin OTEL_EXPORTER_OTLP_ENDPOINT with http:// or https://, also for gRPC")
 		return nil, nil
 	}
 	client := otlptracehttp.NewClient()

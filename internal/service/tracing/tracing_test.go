@@ -1,7 +1,9 @@
 package tracing
 
 import (
+	"log/slog"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -50,10 +52,20 @@ func TestARatioKeepsThatShareOfWholeTraces(t *testing.T) {
 	}
 }
 
+func TestAnEndpointWithoutASchemeIsReported(t *testing.T) {
+	t.Setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "")
+	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "127.0.0.1:4317")
+	var log strings.Builder
+	tracer, err := New(t.Context(), "test", slog.New(slog.NewTextHandler(&log, nil)))
+	if tracer != nil || err != nil || !strings.Contains(log.String(), "with http://") {
+		t.Errorf("got %v, %v and the log %q", tracer, err, &log)
+	}
+}
+
 func TestTracingThatIsOffCostsNothing(t *testing.T) {
 	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", "")
 	t.Setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "")
-	tracer, err := New(t.Context(), "test")
+	tracer, err := New(t.Context(), "test", slog.Default())
 	if err != nil || tracer != nil {
 		t.Fatalf("got %v, %v", tracer, err)
 	}
