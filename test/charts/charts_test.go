@@ -125,6 +125,33 @@ func TestYourOwnNATSReplacesTheBundledOne(t *testing.T) {
 	same(t, "mounts of the rules, the CA and the credentials", 3, len(controller.VolumeMounts))
 }
 
+func TestEachServiceFindsItsCredentialsFileAndTheCA(t *testing.T) {
+	settings := []string{"global.nats.url=tls://a:4222", "global.nats.caSecret=ca", "history.enabled=true"}
+	for _, service := range deploy.AllServices() {
+		settings = append(settings, service+".nats.credsSecret="+service+"-creds")
+	}
+	objects := render(t, "basalt", settings...)
+	for _, service := range deploy.AllServices() {
+		pod := get[appsv1.Deployment](t, objects, "Deployment/basalt-"+service).Spec.Template.Spec
+		container, secrets := pod.Containers[0], map[string]string{}
+		for _, mount := range container.VolumeMounts {
+			for _, volume := range pod.Volumes {
+				if volume.Name == mount.Name && volume.Secret != nil {
+					secrets[volume.Secret.SecretName] = mount.MountPath
+				}
+			}
+		}
+		for _, want := range []string{"--nats-creds=" + secrets[service+"-creds"] + "/user.creds", "--nats-ca=" + secrets["ca"] + "/ca.crt"} {
+			if !slices.Contains(container.Args, want) {
+				t.Errorf("the arguments of %s lack %s: %v", service, want, container.Args)
+			}
+		}
+		if url := (corev1.EnvVar{Name: "BASALT_NATS_URL", Value: "tls://a:4222"}); !slices.Contains(container.Env, url) {
+			t.Errorf("the variables of %s lack %v: %v", service, url, container.Env)
+		}
+	}
+}
+
 func TestCertManagerTakesAdmissionsRightsToSecrets(t *testing.T) {
 	objects := render(t, "admission", "certManager.enabled=true")
 	same(t, "Roles", nil, objects.names("Role"))

@@ -167,6 +167,9 @@ func Launch(options Options) (*Sandbox, error) {
 	if err := sandbox.awaitReady(); err != nil {
 		return nil, errors.Join(err, sandbox.Stop(), errors.New(output.String()))
 	}
+	if sandbox.NATSURL == "" {
+		return sandbox, nil
+	}
 	var err error
 	if sandbox.schemas, err = auditSchemas(sandbox.NATSURL); err != nil {
 		return nil, errors.Join(err, sandbox.Stop())
