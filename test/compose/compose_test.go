@@ -26,6 +26,7 @@ type stack struct{ rig.Shell }
 func newStack(t *testing.T) stack {
 	docker := rig.StartDocker(t)
 	docker.BuildNATS()
+	buildPrometheus(docker)
 	dir := t.TempDir()
 	docker.Run("cp", "-R", "docker-compose.yaml", ".dockerignore", "LICENSE", "deploy", dir)
 	// Compose is left one image to build, as it would compress all of bin/ for each.
@@ -33,11 +34,15 @@ func newStack(t *testing.T) stack {
 	for _, program := range []string{"admission", "controller", "history", "sandbox", "scheduler"} {
 		docker.Build(harness.Binary("basalt-"+program), "basalt-"+program+":dev")
 	}
+	return stackIn(docker, dir, "BASALT_BUILD=prebuilt")
+}
+
+func stackIn(docker rig.Docker, dir string, variables ...string) stack {
 	if plugin, err := exec.LookPath("docker-compose"); err == nil {
 		docker.AddPlugin(plugin)
 	}
 	s := stack{docker.Shell}
-	s.Dir, s.Env = dir, append(s.Env, "BASALT_BUILD=prebuilt", "KUBECACHEDIR="+t.TempDir())
+	s.Dir, s.Env = dir, slices.Concat(s.Env, variables, []string{"KUBECACHEDIR=" + s.T.TempDir()})
 	return s
 }
 
@@ -71,6 +76,7 @@ func TestStack(t *testing.T) {
 	t.Cleanup(func() { s.compose("down", "--volumes") })
 	e := s.up().NewEnv(t)
 	e.Unpinned = true
+	s.compose("up", "--wait", "prometheus")
 
 	t.Log("a job waits for a slow claim, and the host hears it")
 	bus := e.Record()
@@ -84,6 +90,10 @@ func TestStack(t *testing.T) {
 		t.Errorf("the job spent %d retries on waiting", slow.Status.RetryCount)
 	}
 	checkContainers(s)
+
+	t.Log("Prometheus scrapes the services, and runs every query")
+	checkMonitoring(e)
+	s.compose("rm", "--stop", "--force", "prometheus")
 
 	t.Log("a running job and the stored events survive down and up")
 	long := e.Job("long").Task("main", 1).RunFor("forever").Create()
@@ -100,6 +110,9 @@ func TestStack(t *testing.T) {
 		t.Error("the stored events are gone")
 	}
 	e.AwaitRecord("slow-claim", string(vcbatch.Completed))
+	if backup := s.compose("exec", "-T", "history", "/basalt", "--backup=-"); !strings.HasPrefix(backup, "SQLite format 3") || !strings.Contains(backup, "slow-claim") {
+		t.Errorf("history's backup of %d bytes lacks the job", len(backup))
+	}
 	if e.TryCreate(e.Job("refused").Task("main", 1).MinAvailable(2).Build()) == nil {
 		t.Error("admission accepted a Job with fewer pods than its minimum")
 	}
