@@ -71,17 +71,30 @@ func (s *scan) lastWord(p Process) (finding, bool) {
 }
 
 // beforeAbort finds the reason that a program gave, in words of its own, just before it called MPI_Abort.
-func (s *scan) beforeAbort(Process) (finding, bool) {
+func (s *scan) beforeAbort(p Process) (finding, bool) {
 	const reach = 8
-	end := slices.IndexFunc(s.lines, func(l line) bool {
+	from := s.firstNotOutlived(p)
+	end := from + slices.IndexFunc(s.lines[from:], func(l line) bool {
 		return containsAny(l.lower, "mpi_abort was invoked", "application called mpi_abort")
 	})
-	for i := max(0, end-reach); i < end; i++ {
+	for i := max(from, end-reach); i < end; i++ {
 		if l := s.lines[i]; !l.isNotice() && containsAny(l.lower, "error", "fatal", "exception", "invalid", "cannot", "could not") {
 			return finding{Entry: catalog.entries[CodeException], line: i, vague: true}, true
 		}
 	}
 	return finding{}, false
+}
+
+// firstNotOutlived returns the first line after which the process made too few steps to show that it went on.
+func (s *scan) firstNotOutlived(p Process) int {
+	outlive := stepsToOutlive
+	if p.Running {
+		outlive = 1
+	}
+	if s.steps() < outlive {
+		return 0
+	}
+	return s.stepLines[s.steps()-outlive]
 }
 
 // outlived reports whether the process went on after an error, or ended in a way that the error does not explain.

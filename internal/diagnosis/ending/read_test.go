@@ -163,6 +163,8 @@ func TestMask(t *testing.T) {
 		"login --password hunter2 now":                                                 "login --password *** now",
 		"redis://app:a/b@db:6379 --wandb-key 1 GITHUB_PAT=x auth=y OAuth: failed":      "redis://***@db:6379 --wandb-key *** GITHUB_PAT=*** auth=*** OAuth: failed",
 		"pulled oci://hub.example:5000/app@sha256:00 to file_path=x":                   "",
+		"\x1b[36mtoken\x1b[0m=\x1b[35mabc\x1b[0m lr=1":                                 "token=*** lr=1",
+		"saw \x1b[1mhf_" + strings.Repeat("a", 34) + "\x1b[0m":                         "saw ***",
 		"curl -u app:hunter2 host":                                                     "curl -u app:*** host",
 		"invalid token 0a1b2c3d4e5f6a7b":                                               "invalid token ***",
 		"saw hf_" + strings.Repeat("a", 34) + " and AKIA" + strings.Repeat("A", 16):    "saw *** and ***",

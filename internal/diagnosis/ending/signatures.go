@@ -60,13 +60,7 @@ func (signatures Signatures) match(s *scan, p Process) (finding, bool) {
 	for _, signature := range signatures {
 		steps += signature.steps
 	}
-	outlive, from := stepsToOutlive, 0
-	if p.Running {
-		outlive = 1
-	}
-	if s.steps() >= outlive {
-		from = s.stepLines[s.steps()-outlive]
-	}
+	from := s.firstNotOutlived(p)
 	for _, signature := range signatures {
 		if i, at, ok := signature.lastIn(s.lines[from:], max(minSearched, searchSteps/steps)); ok {
 			spec := signature.spec

@@ -45,6 +45,18 @@ func clean(text string) string {
 	return out.String()
 }
 
+func withoutEscapes(text string) string {
+	var out strings.Builder
+	for {
+		at := strings.IndexByte(text, '\x1b')
+		if at < 0 {
+			return out.String() + text
+		}
+		out.WriteString(text[:at])
+		text = text[at+escapeLength(text[at:]):]
+	}
+}
+
 // escapeLength measures the escape sequence that starts a text. None runs past its line.
 func escapeLength(text string) int {
 	ends := func(byte) bool { return true }
@@ -100,7 +112,9 @@ var secrets = []secret{
 
 // Mask replaces tokens, passwords, keys, the credentials in URLs and the queries of URLs by "***".
 // It knows secrets by their names and their forms, so it misses one that is printed bare and has no known form.
+// It removes color codes, which could part a secret from its name.
 func Mask(text string) string {
+	text = withoutEscapes(text)
 	lower := asciiLower(text)
 	for _, s := range secrets {
 		if containsAny(lower, s.hints...) {
