@@ -16,8 +16,8 @@ import (
 // maxMutationBytes keeps a PodGroup's annotations well within the size that Kubernetes allows.
 const maxMutationBytes = 64 << 10
 
-// slowAmount finds a JSON value such as "1e-999999999", which takes hours to read as a quantity.
-var slowAmount = regexp.MustCompile(`[":]\s*[+-]?[\d.]*[eE][+-]?\d{4,}\s*[",}]`)
+// slowAmount finds a JSON value such as "1e-999999999", which takes hours to read as a quantity. Any Unicode space may surround one.
+var slowAmount = regexp.MustCompile(`[":][\s\pZ\x85]*[+-]?[\d.]*[eE][+-]?\d{4,}[\s\pZ\x85]*[",}]`)
 
 // Mutations holds, by task, what the API server's admission does to the placement of its pods, as a JSON merge patch.
 // Tasks that it leaves alone are not listed. It is the value of basalt.PodMutationsAnnotation.

@@ -59,6 +59,7 @@ func TestABadMutationLeavesTheTemplate(t *testing.T) {
 	for _, text := range []string{
 		"", "null", "[", `{"a":7}`, `{"a":{"spec":{"containers":"x"}}}`, `{"b":{"spec":null}}`,
 		`{"a":{"spec":{"overhead":{"cpu":"1e-999999999"}}}}`, `{"a":{"Spec":{"overhead":{"cpu": 1.5E-999999999 }}}}`,
+		`{"a":{"spec":{"overhead":{"cpu":"` + "\u00a01e-999999999\u0085" + `"}}}}`,
 	} {
 		pod := podWithSpec(t, template)
 		if jobspec.ParseMutations(text).Apply("a", pod); !equality.Semantic.DeepEqual(podWithSpec(t, template), pod) {

@@ -149,6 +149,8 @@ func (v *validator) checkMountsAgainstJob(container *corev1.Container, path *fie
 func (v *validator) checkResources(resources corev1.ResourceRequirements, path *field.Path) {
 	CheckQuantities(&v.Report, resources.Limits, path.Child("limits"))
 	CheckQuantities(&v.Report, resources.Requests, path.Child("requests"))
+	v.checkSummable(resources.Limits, path.Child("limits"))
+	v.checkSummable(resources.Requests, path.Child("requests"))
 	RefuseVGPU(&v.Report, resources.Limits, path.Child("limits"))
 	RefuseVGPU(&v.Report, resources.Requests, path.Child("requests"))
 	for _, name := range slices.Sorted(maps.Keys(resources.Requests)) {
@@ -156,6 +158,16 @@ func (v *validator) checkResources(resources corev1.ResourceRequirements, path *
 		limit, limited := resources.Limits[name]
 		if limited && !Absurd(request) && !Absurd(limit) && request.Cmp(limit) > 0 {
 			v.Invalid(at, request.String(), "is above the limit of %s; lower it or raise the limit", limit.String())
+		}
+	}
+}
+
+// checkSummable refuses an amount whose sum over the pods could be too large for their PodGroup to hold.
+func (v *validator) checkSummable(amounts corev1.ResourceList, path *field.Path) {
+	const largest = 1e40
+	for _, name := range slices.Sorted(maps.Keys(amounts)) {
+		if amount := amounts[name]; !Absurd(amount) && amount.AsApproximateFloat64() > largest {
+			v.Forbidden(path.Key(string(name)), "is too large; write an amount such as 500m, 2 or 16Gi")
 		}
 	}
 }

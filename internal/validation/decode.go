@@ -4,9 +4,12 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -58,7 +61,12 @@ func Decode(manifest *unstructured.Unstructured) (client.Object, field.ErrorList
 	}
 	var report review.Report
 	content := maps.Clone(manifest.Object)
-	content["spec"] = readable(&report, content["spec"], field.NewPath("spec"), "", "spec")
+	types := fieldTypes{}
+	for part, faults := range map[string]*review.Report{"spec": &report, "status": {}} { // The schema judges a status.
+		if value, present := content[part]; present {
+			content[part] = types.readable(faults, value, types.of(reflect.TypeOf(object), part), field.NewPath(part))
+		}
+	}
 	text, err := json.Marshal(content)
 	if err == nil {
 		err = utiljson.Unmarshal(text, object)
@@ -73,27 +81,47 @@ func Decode(manifest *unstructured.Unstructured) (client.Object, field.ErrorList
 	return object, report.Errors
 }
 
-// readable copies the JSON value at parent.key, with a zero in place of each duration and quantity that it refuses.
-func readable(report *review.Report, value any, path *field.Path, parent, key string) any {
+// fieldTypes remembers what fieldsOf returns.
+type fieldTypes map[reflect.Type]map[string]reflect.Type
+
+// of returns the type of a struct's field or of a map's value, or nil if there is no such field.
+func (f fieldTypes) of(parent reflect.Type, name string) reflect.Type {
+	if parent.Kind() == reflect.Map {
+		return parent.Elem()
+	}
+	if f[parent] == nil {
+		f[parent] = fieldsOf(parent)
+	}
+	return f[parent][name]
+}
+
+// readable copies a JSON value that is to be read into a type, with a zero in place of each duration and quantity that it refuses.
+func (f fieldTypes) readable(report *review.Report, value any, into reflect.Type, path *field.Path) any {
+	if into == nil {
+		return value
+	}
+	for into.Kind() == reflect.Pointer || into.Kind() == reflect.Slice {
+		into = into.Elem()
+	}
 	switch value := value.(type) {
 	case map[string]any:
 		copied := make(map[string]any, len(value))
 		for _, name := range slices.Sorted(maps.Keys(value)) {
-			copied[name] = readable(report, value[name], path.Child(name), key, name)
+			copied[name] = f.readable(report, value[name], f.of(into, name), path.Child(name))
 		}
 		return copied
 	case []any:
 		copied := make([]any, len(value))
 		for i, item := range value {
-			copied[i] = readable(report, item, path.Index(i), parent, key)
+			copied[i] = f.readable(report, item, into, path.Index(i))
 		}
 		return copied
 	case string:
-		if holdsDuration(parent, key) && !isDuration(value) {
+		if into == reflect.TypeFor[metav1.Duration]() && !isDuration(value) {
 			report.Invalid(path, value, `write a duration with its unit, such as "90s" or "2h30m"`)
 			return "0"
 		}
-		if !holdsQuantity(parent, key) {
+		if into != reflect.TypeFor[resource.Quantity]() {
 			break
 		}
 		if _, valid := jobspec.ParseQuantity(value); !valid {
@@ -102,18 +130,6 @@ func readable(report *review.Report, value any, path *field.Path, parent, key st
 		}
 	}
 	return value
-}
-
-func holdsDuration(parent, key string) bool {
-	return parent == "policies" && key == "timeout" || (parent == "spec" || parent == "jobSpec") && key == "runningEstimate"
-}
-
-func holdsQuantity(parent, key string) bool {
-	switch parent {
-	case "requests", "limits", "overhead", "minResources", "capability", "deserved", "resource", "capacity", "perNamespace":
-		return true
-	}
-	return parent == "emptyDir" && key == "sizeLimit" || parent == "resourceFieldRef" && key == "divisor"
 }
 
 func isDuration(text string) bool {

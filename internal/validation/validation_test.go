@@ -138,6 +138,13 @@ func TestLimits(t *testing.T) {
 	expectReport(t, validation.Create(policy(1, validation.MaxMessagePattern+1), none), []string{"spec.rules[0].message: the limit is 1024"}, nil)
 }
 
+// A mutating webhook gets a new object before the API server has dropped its status.
+func TestAStatusThatWouldTakeHoursToReadIsPassedOver(t *testing.T) {
+	if object, errs := validation.Decode(parse(t, "{kind: Queue, status: {allocated: {cpu: '1e-999999999'}}}")); object == nil || len(errs) > 0 {
+		t.Errorf("got %v and %v", object, errs)
+	}
+}
+
 func BenchmarkCreate(b *testing.B) {
 	run := func(name string, manifest *unstructured.Unstructured) {
 		b.Run(name, func(b *testing.B) {

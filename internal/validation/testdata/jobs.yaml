@@ -128,6 +128,10 @@
   - "spec.tasks[0].template.spec.containers[0].resources.requests.cpu: write an amount"
   - "spec.minAvailable: more than"
 
+- name: an amount whose sum no PodGroup could hold
+  manifest: "{kind: Job, spec: {tasks: [{replicas: 1000, template: {spec: {containers: [{name: main, image: app, resources: {limits: {cpu: '1e99'}}}]}}}]}}"
+  errors: ["spec.tasks[0].template.spec.containers[0].resources.limits[cpu]: too large"]
+
 - name: a value of the wrong type
   manifest: "{kind: Job, spec: {tasks: [{replicas: two, POD}]}}"
   errors: ["spec.tasks[0].replicas: integer"]

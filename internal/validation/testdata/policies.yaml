@@ -30,6 +30,10 @@
   - "spec.limits[1].resources: name what is limited"
   - "spec.fairShare.halfLife: at least 1s"
 
+- name: limits that cannot be read, or would take hours to
+  manifest: "{kind: QueuePolicy, spec: {limits: [{resources: {cpu: '1e-999999999', memory: lots}}]}}"
+  errors: ["spec.limits[0].resources.cpu: write an amount", "spec.limits[0].resources.memory: write an amount"]
+
 - name: a default above the ceiling
   manifest: "{kind: QueuePolicy, spec: {runTime: {default: 4h, max: 1h}}}"
   errors: ["spec.runTime.default: above the max of 1h"]
