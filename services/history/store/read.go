@@ -24,6 +24,8 @@ const (
 	maxPageBytes = 2 << 20
 	maxIncidents = 50
 	maxRows      = 20_000
+	// firstHour and lastHour are those of the years 0 to 9999, in Unix seconds. JSON can hold no time outside them.
+	firstHour, lastHour = -62_167_219_200, 253_402_297_200
 )
 
 // ErrBadQuery marks an error that the caller can mend.
@@ -207,6 +209,9 @@ func (s *Store) MarkVanished(ctx context.Context, uids []string) error {
 // Report answers a query that history.ParseReportQuery has checked.
 func (s *Store) Report(ctx context.Context, scope Scope, query history.ReportQuery, now time.Time) (history.Report, error) {
 	since, until := record.Floor(query.Since.Unix(), record.Hour), record.Floor(query.Until.Add(time.Hour-time.Nanosecond).Unix(), record.Hour)
+	since, until = min(max(since, firstHour), lastHour), min(max(until, firstHour), lastHour)
+	// As in a list, an empty name is no filter.
+	query.Queues = slices.DeleteFunc(slices.Clone(query.Queues), func(queue string) bool { return queue == "" })
 	summary := record.NewSummary(query.By, query.Step)
 	// Whole days come from their own sums, and the hours on either side from theirs.
 	firstDay := min(record.Floor(since+record.Day-1, record.Day), until)

@@ -2,6 +2,7 @@ package store_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
@@ -148,6 +150,7 @@ func TestReports(t *testing.T) {
 	}{
 		{history.ReportQuery{Filter: all, By: history.ByQueue},
 			"prod: 1 waits=0/7168 preemption=32 stuck=2 unknown=48 freed=8/1; research: 2 waits=1792/3584 error=16 hardware=80 useful=480"},
+		{history.ReportQuery{Filter: history.Filter{Since: at(9.5), Until: at(12.5), Queues: []string{""}}, By: history.ByQueue}, "research: 0 hardware=16 useful=16"},
 		{history.ReportQuery{Filter: all, By: history.ByUser},
 			"user-a: 2 waits=0/3584 hardware=80 stuck=2 useful=480 freed=8/1; user-b: 1 waits=1792/1792 error=16; user-c: 0 waits=7168/7168 preemption=32 unknown=48"},
 		{history.ReportQuery{Filter: all, By: history.ByCause},
@@ -169,6 +172,18 @@ func TestReports(t *testing.T) {
 		if got := summary(t, s, store.Scope{NamespaceUIDs: []string{"uid-of-a-later-vision"}}, named); got != "" {
 			t.Errorf("a namespace has inherited %s", got)
 		}
+	}
+}
+
+func TestAReportOfAllTimeCanBeSent(t *testing.T) {
+	t.Parallel()
+	s := storetest.New(t).Open(t)
+	add(t, s, week()...)
+	allTime := history.Filter{Since: time.Time{}.AddDate(-2, 0, 0), Until: time.Date(9999, time.December, 31, 23, 59, 59, 0, time.UTC)}
+	report, err := s.Report(t.Context(), everything(), history.ReportQuery{Filter: allTime, By: history.ByQueue}, at(72))
+	must(t, err)
+	if _, err := json.Marshal(report); err != nil || len(report.Rows) != 2 {
+		t.Errorf("got %d rows and %v", len(report.Rows), err)
 	}
 }
 
