@@ -3,6 +3,7 @@ package manifest
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"regexp"
 	"strings"
@@ -35,6 +36,10 @@ func ReadEnvFile(path string) ([]Variable, error) {
 		return nil, fileError(path, err)
 	}
 	defer file.Close()
+	return readEnv(path, file)
+}
+
+func readEnv(path string, file io.Reader) ([]Variable, error) {
 	text, err := readText(file, maxEnvFileSize)
 	if err != nil {
 		return nil, fileError(path, err)
@@ -64,6 +69,8 @@ func readVariable(text string) (variable Variable, read string, err error) {
 	switch unescaped := shellEscape.ReplaceAllString(quoted, " "); {
 	case !utf8.ValidString(match[0]):
 		err = fmt.Errorf("the value of %s is not UTF-8; save the file as UTF-8", name)
+	case strings.ContainsRune(match[0], 0):
+		err = fmt.Errorf("the value of %s holds a NUL, which no environment variable can; remove it", name)
 	case expansion.MatchString(unescaped + " " + bare):
 		err = fmt.Errorf("the value of %s refers to a variable, and none is expanded; write the value out, or put it in single quotes to keep the $", name)
 	case strings.Contains(unescaped, `\`):

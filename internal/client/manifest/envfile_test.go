@@ -56,7 +56,7 @@ func TestAnEnvFileIsRefusedWhereItCouldMeanTwoThings(t *testing.T) {
 	for line, want := range map[string]string{
 		"PATH=$PATH:/secret": "refers to a variable", `A="${B}secret"`: "refers to a variable", "A=$(cat secret)": "refers to a variable",
 		`A="secret\n"`: "backslash", `A="secret`: "write NAME=VALUE", `A='se'cret`: "write NAME=VALUE", "A: secret": "write NAME=VALUE",
-		"=secret": "write NAME=VALUE", "set A=secret": "write NAME=VALUE", "A=secret\xfc": "not UTF-8",
+		"=secret": "write NAME=VALUE", "set A=secret": "write NAME=VALUE", "A=secret\xfc": "not UTF-8", "A=se\x00cret": "holds a NUL",
 	} {
 		_, err := readEnvText(t, "KEY='a\nb'\n"+line+"\n")
 		if _, problem, _ := strings.Cut(errorText(err), "train.env:3: "); !strings.Contains(problem, want) || strings.Contains(problem, "secret") {
