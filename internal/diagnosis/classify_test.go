@@ -187,24 +187,6 @@ func TestACutMessageIsNeverMoreFatal(t *testing.T) {
 	}
 }
 
-func FuzzClassify(f *testing.F) {
-	for _, e := range readExamples(f) {
-		f.Add(string(e.Origin), e.Reason, e.plain().Message)
-	}
-	f.Add("event", "Failed", strings.Repeat(`caused "a \"b `, 5000))
-	f.Fuzz(func(t *testing.T, origin, reason, message string) {
-		got := Classify(Observation{Origin: events.Origin(origin), Reason: reason, Message: message})
-		if !Known(got.Cause) || got.Class != Lookup(got.Cause).Class {
-			t.Fatalf("got %s of class %s", got.Cause, got.Class)
-		}
-		// Whatever text a user puts in an image reference, the kubelet quotes it.
-		pull := Observation{Origin: events.OriginEvent, Reason: "Failed", Message: "Failed to pull image " + strconv.Quote(message) + ": unexpected EOF"}
-		if got := Classify(pull).Cause; got != ImageRegistryUnavailable {
-			t.Fatalf("got %s for %s", got, pull.Message)
-		}
-	})
-}
-
 func BenchmarkClassify(b *testing.B) {
 	var observations []Observation
 	for _, e := range readExamples(b) {

@@ -16,11 +16,18 @@ import (
 // CheckAll returns a report for each manifest, with no cluster. It applies the CRD's defaults
 // and schema, and then admission's rules, among the Queues, QueuePolicies and JobTemplates in the list.
 func CheckAll(manifests []*unstructured.Unstructured) []review.Report {
+	return Schemas{}.CheckAll(manifests)
+}
+
+// Schemas holds the schemas that have been loaded, by kind. Loading one takes far longer than judging a manifest.
+type Schemas map[string]*crdSchema
+
+// CheckAll is the function of that name for a caller with many lists to judge.
+func (s Schemas) CheckAll(manifests []*unstructured.Unstructured) []review.Report {
 	reports := make([]review.Report, len(manifests))
 	prepared := make([]*unstructured.Unstructured, len(manifests))
-	known := schemas{}
 	for i, manifest := range manifests {
-		prepared[i], reports[i].Errors = known.prepare(manifest)
+		prepared[i], reports[i].Errors = s.prepare(manifest)
 	}
 	queues, templates := gather(prepared, reports)
 	tenancy := listedTenancy{queues: queues, policies: gatherPolicies(prepared, reports)}
@@ -44,11 +51,8 @@ func CheckAll(manifests []*unstructured.Unstructured) []review.Report {
 	return reports
 }
 
-// schemas holds the schemas that have been loaded, by kind.
-type schemas map[string]*crdSchema
-
 // prepare returns a copy of a manifest as a webhook would get it, or nil if it is not of one of Basalt's kinds.
-func (s schemas) prepare(manifest *unstructured.Unstructured) (*unstructured.Unstructured, field.ErrorList) {
+func (s Schemas) prepare(manifest *unstructured.Unstructured) (*unstructured.Unstructured, field.ErrorList) {
 	kind := manifest.GetKind()
 	schema, loaded := s[kind]
 	if !loaded {

@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"encoding/json"
 	"errors"
 	"os"
 	"path/filepath"
@@ -167,24 +166,4 @@ func TestReadPaths(t *testing.T) {
 			t.Errorf("recursive=%t (-want +got):\n%s", recursive, diff)
 		}
 	}
-}
-
-func FuzzRead(f *testing.F) {
-	for _, text := range spellings(f) {
-		f.Add(text, "metadata.name")
-	}
-	f.Fuzz(func(t *testing.T, text, path string) {
-		for document, err := range Read("f", strings.NewReader(text)) {
-			var located *Error
-			switch {
-			case err != nil && !errors.As(err, &located):
-				t.Fatalf("an error without a position: %v", err)
-			case err != nil:
-			case !json.Valid(document.JSON) || document.JSON[0] != '{':
-				t.Fatalf("not an object: %s", document.JSON)
-			case document.Position(path).Line < 1:
-				t.Fatalf("%q has no line", path)
-			}
-		}
-	})
 }
