@@ -219,6 +219,18 @@ func TestAPodThatDiesOfABugEarnsNoFreeRetry(t *testing.T) {
 	})
 }
 
+func TestTheLastOfALargeGangToEndIsReadFirst(t *testing.T) {
+	members := make([]Member, 64)
+	for i := range members {
+		members[i] = exits(int64(1+i%5), 1, "").unread()
+	}
+	members[50] = exits(9, 1, "").unread()
+	gangOf(members...)
+	if got, want := Attribute(members, nil).ReadNext[:2], []string{members[50].Pod, members[0].Pod}; got[0] != want[0] || got[1] != want[1] {
+		t.Errorf("it reads %v first, want the last and the first to end: %v", got, want)
+	}
+}
+
 func BenchmarkAttribute(b *testing.B) {
 	members := make([]Member, 10_000)
 	for i := range members {

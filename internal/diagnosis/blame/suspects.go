@@ -3,6 +3,7 @@ package blame
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/basalt-sh/basalt/internal/diagnosis/ending"
 	"github.com/basalt-sh/basalt/internal/ordering"
@@ -67,16 +68,18 @@ func impliedAccount(a account, victim *account) *account {
 
 // unread names the members whose logs may explain more, the most promising first.
 func (g *gang) unread(most int) []string {
-	// Victims end alike, so a member that is in a rare state is the likelier culprit.
+	// Victims end alike, so a member that is in a rare state is the likelier culprit. One that
+	// is slow to exit stands out while it runs, and afterwards only by having ended last.
 	type state struct {
-		running  bool
-		exitCode int32
+		running, last bool
+		exitCode      int32
 	}
+	last := g.lastToEnd()
 	stateOf := func(a *account) state {
 		if a.member.Running {
 			return state{running: true}
 		}
-		return state{exitCode: a.member.ExitCode}
+		return state{exitCode: a.member.ExitCode, last: a == last}
 	}
 	alike := map[state]int{}
 	var unread []*account
@@ -95,6 +98,24 @@ func (g *gang) unread(most int) []string {
 		pods = append(pods, a.member.Pod)
 	}
 	return pods
+}
+
+// lastToEnd returns the member that failed after all others, or nil if there is a tie or the gang's logs can be read at once.
+func (g *gang) lastToEnd() (last *account) {
+	if len(g.accounts) <= MaxReadNext {
+		return nil
+	}
+	var latest time.Time
+	for _, a := range g.accounts {
+		switch at := a.member.FinishedAt; {
+		case a.member.Running || !a.failed():
+		case at.After(latest):
+			last, latest = a, at
+		case at.Equal(latest):
+			last = nil
+		}
+	}
+	return last
 }
 
 func (g *gang) logsRead() int {
