@@ -24,7 +24,7 @@ test: ## Run the unit and end-to-end tests, side by side
 # The compiler and the linker give way to tests that are running.
 .PHONY: test-unit
 test-unit: build
-	$(GO_TEST) -toolexec nice $$(go list ./... | grep -v /test/) ./test/docs ./test/eventschema
+	$(GO_TEST) -toolexec nice $$(go list ./... | grep -v /test/) ./test/docs ./test/eventschema ./test/virtualtime
 
 # Two packages run at once, in this order. exclusive takes the longest, so it starts first.
 # test/e2e itself needs the most CPU, so it starts late, when the unit tests are over.

@@ -15,7 +15,6 @@ import (
 	"github.com/basalt-sh/basalt/internal/diagnosis/blame"
 	"github.com/basalt-sh/basalt/internal/diagnosis/nodehealth"
 	"github.com/basalt-sh/basalt/internal/failurepolicy"
-	"github.com/basalt-sh/basalt/services/controller/incident/tracker"
 	"github.com/basalt-sh/basalt/services/controller/podlogs"
 	"github.com/basalt-sh/basalt/services/controller/suspects"
 )
@@ -36,8 +35,14 @@ const (
 type Inquirer struct {
 	// Logs is nil if logs may not be read.
 	Logs    *podlogs.Reader
-	Tracker *tracker.Tracker
+	Tracker NodeReporter
 	Cache   client.Reader
+}
+
+// NodeReporter knows what health agents have said.
+type NodeReporter interface {
+	// NodeReport returns the report that bears on a pod's ending at a time.
+	NodeReport(ctx context.Context, pod *corev1.Pod, ended time.Time) (nodehealth.Report, bool)
 }
 
 // Workload is whose logs are read.
