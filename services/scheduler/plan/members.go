@@ -79,7 +79,7 @@ func (p *Planner) countMembers(g *gangState) memberCounts {
 			failed = append(failed, m)
 		}
 	}
-	for _, m := range p.failedForGood(g, &c, failed) {
+	for _, m := range p.failedForGood(g, &c, withoutReplaced(failed, g.pods)) {
 		c.addEnded(m)
 	}
 	c.addUnmade(g.spec.TrialsAtOnce)

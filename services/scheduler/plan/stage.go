@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/basalt-sh/basalt/internal/gangstage"
 	"github.com/basalt-sh/basalt/internal/jobset"
 	"github.com/basalt-sh/basalt/services/scheduler/gang"
@@ -20,6 +22,36 @@ func atItsStage(s gang.Spec, pods []*pod) gang.Spec {
 		s.Minimum = int(s.Stage.Minimum)
 	}
 	return s
+}
+
+// jobSetPlace is what a JobSet's pod has in common with its replacement.
+type jobSetPlace struct {
+	replicatedJob string
+	job, index    int
+}
+
+func (m *pod) jobSetPlace() jobSetPlace {
+	labels := jobset.Labels(m.Object.Labels)
+	return jobSetPlace{labels.ReplicatedJob(), labels.Index(), m.rank.Index}
+}
+
+// withoutReplaced leaves out the failed pods of a JobSet whose place another pod has taken.
+// Their Jobs keep them, and they would stand in for pods of a later stage that are still being made.
+func withoutReplaced(failed, pods []*pod) []*pod {
+	if !slices.ContainsFunc(failed, func(m *pod) bool { return jobset.RunOf(m.Object) != "" }) {
+		return failed
+	}
+	taken := map[jobSetPlace]bool{}
+	for _, m := range pods {
+		if m.Object.Status.Phase != corev1.PodFailed {
+			taken[m.jobSetPlace()] = true
+		}
+	}
+	return keep(failed, func(m *pod) bool {
+		replaced := jobset.RunOf(m.Object) != "" && taken[m.jobSetPlace()]
+		taken[m.jobSetPlace()] = true
+		return !replaced
+	})
 }
 
 // lateMembersAdvice says what to change if the pods that a gang lacks may be made only once its others run. Otherwise it returns "".
