@@ -229,6 +229,29 @@ func TestAJobSetWaitsForAJobThatIsRefused(t *testing.T) {
 	w.awaitPods("", 2, corev1.PodRunning)
 }
 
+// JobSet makes the rest of a stage only while the leader is ready.
+func TestAHalfMadeStageOutlivesTheLossOfItsLeader(t *testing.T) {
+	t.Parallel()
+	s := siteFor(t, "JobSet")
+	s.addGPUNodes(5)
+	quota := &corev1.ResourceQuota{ObjectMeta: s.Meta("jobs"), Spec: corev1.ResourceQuotaSpec{Hard: harness.Resources("count/jobs.batch=2")}}
+	s.Create(quota)
+	s.Await(quota, "to be in force", func() bool { return len(quota.Status.Used) > 0 })
+	w := s.jobSet("", "", replicated{name: "leader", replicas: 1, pods: 1},
+		replicated{name: "worker", replicas: 2, pods: 2, fields: "dependsOn: [{name: leader, status: Ready}],"})
+	w.awaitPods("worker", 2, corev1.PodPending)
+	leader := w.awaitPods("leader", 1, corev1.PodRunning)[0]
+	s.Delete(leader)
+	s.AwaitGone(leader)
+
+	w.awaitPods("leader", 1, corev1.PodRunning)
+	for _, pod := range w.awaitPods("worker", 2, corev1.PodPending) {
+		s.AwaitPodReason(pod, scheduling.ReasonPodGroupNotFound, "JobSet train")
+	}
+	s.Delete(quota)
+	w.awaitPods("", 5, corev1.PodRunning)
+}
+
 // An earlier controller gave each Job a group. This JobSet would not fit as one gang.
 func TestAJobSetThatRanBeforeAnUpgradeKeepsItsGroups(t *testing.T) {
 	s := siteFor(t, "JobSet")

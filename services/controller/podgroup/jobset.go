@@ -8,6 +8,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 	vcscheduling "volcano.sh/apis/pkg/apis/scheduling/v1beta1"
 
@@ -144,6 +145,58 @@ func (r *setRun) owesJobs(started map[string]int) bool {
 	return slices.ContainsFunc(r.set.Spec.ReplicatedJobs, func(job replicatedJob) bool {
 		return started[job.Name] < job.Replicas && !slices.ContainsFunc(job.DependsOn, func(on dependency) bool { return !reached[on] })
 	})
+}
+
+// prerequisites returns the replicated jobs that have run, and that must be ready for the JobSet to make more Jobs.
+// If the JobSet cannot be read, only a pod that a Job has lost shows that it has run.
+func (r *setRun) prerequisites() sets.Set[string] {
+	names, started := sets.New[string](), r.countByName(func(*batchv1.Job) bool { return true })
+	if r.set == nil {
+		for _, job := range r.started {
+			if labels := jobset.OfJob(job.Job); job.Status.Failed > 0 && started[labels.ReplicatedJob()] >= labels.Replicas() {
+				names.Insert(labels.ReplicatedJob())
+			}
+		}
+		return names
+	}
+	complete, inOrder := r.countByName(completed), false
+	for _, job := range slices.Backward(r.set.Spec.ReplicatedJobs) {
+		if inOrder {
+			names.Insert(job.Name)
+		}
+		if started[job.Name] > complete[job.Name] {
+			inOrder = r.set.Spec.StartupPolicy.Order == "InOrder"
+			for _, on := range job.DependsOn {
+				names.Insert(on.Name)
+			}
+		}
+	}
+	return names
+}
+
+// stranded reports whether a stage is half made, and the rest of it waits for a pod of an earlier one that has no node.
+func (r *setRun) stranded() bool {
+	if r.outlook() != jobsAreComing || r.replacing || r.set != nil && r.set.Spec.Suspend {
+		return false
+	}
+	earlier := r.prerequisites()
+	return slices.ContainsFunc(r.started, func(job childJob) bool {
+		pods := count(job.members)
+		return pods.bound < pods.live && earlier.Has(jobset.OfJob(job.Job).ReplicatedJob())
+	})
+}
+
+// dropHalfMadeStage leaves the Jobs of the earlier stages, and any others that have pods in the group.
+func (r *setRun) dropHalfMadeStage() {
+	earlier := r.prerequisites()
+	r.started = slices.DeleteFunc(r.started, func(job childJob) bool {
+		return !earlier.Has(jobset.OfJob(job.Job).ReplicatedJob()) && !job.hasJoined()
+	})
+}
+
+// hasJoined reports whether the group has been named on any of the Job's pods.
+func (j childJob) hasJoined() bool {
+	return slices.ContainsFunc(j.members, func(pod *corev1.Pod) bool { return namedGroup(pod) != "" })
 }
 
 // initializes reports whether a Job fetches a TrainJob's data or model, which needs no other pod.

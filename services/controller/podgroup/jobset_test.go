@@ -55,6 +55,7 @@ func initializer(job *childJob) {
 const (
 	atOnce        = `{spec: {replicatedJobs: [{name: first, replicas: 1}, {name: rest, replicas: 2}]}}`
 	inOrder       = `{spec: {startupPolicy: {startupPolicyOrder: InOrder}, replicatedJobs: [{name: first, replicas: 1}, {name: rest, replicas: 2}]}}`
+	afterReady = `{spec: {replicatedJobs: [{name: first, replicas: 1}, {name: rest, replicas: 2, dependsOn: [{name: first, status: Ready}]}]}}`
 	afterComplete = `{spec: {replicatedJobs: [{name: first, replicas: 1}, {name: rest, replicas: 2, dependsOn: [{name: first, status: Complete}]}]}}`
 )
 
@@ -119,10 +120,52 @@ func TestAResumedJobSetDoesNotWaitForJobsThatWaitForIt(t *testing.T) {
 }
 
 func TestAJobSetIsResumedAfterPartOfAReplicatedJobHasCompleted(t *testing.T) {
-	const afterReady = `{spec: {replicatedJobs: [{name: first, replicas: 1}, {name: rest, replicas: 2, dependsOn: [{name: first, status: Ready}]}]}}`
 	for spec, want := range map[string]outlook{afterReady: othersWait, inOrder: othersWait, atOnce: jobsAreComing, "": jobsMayCome} {
 		if got := runOf(t, spec, child("first", 1), child("rest", 4, ended(batchv1.JobComplete)), child("rest", 4, suspended)).outlook(); got != want {
 			t.Errorf("%q: got %d, want %d", spec, got, want)
+		}
+	}
+}
+
+// withPod gives a Job a pod. One that has a node has joined the group.
+func withPod(node string) func(*childJob) {
+	return func(job *childJob) {
+		pod := &corev1.Pod{Spec: corev1.PodSpec{NodeName: node}}
+		if node != "" {
+			pod.Annotations = map[string]string{vcscheduling.KubeGroupNameAnnotationKey: nameFor("uid")}
+		}
+		job.members = append(job.members, pod)
+	}
+}
+
+// JobSet makes the second Job of rest only once first is ready again.
+func TestAHalfMadeStageDoesNotHoldUpThePodThatItWaitsFor(t *testing.T) {
+	lostAPod := func(job *childJob) { job.Status.Failed = 1 }
+	replacement, half := child("first", 1, withPod("")), child("rest", 4, withPod(""))
+	for name, c := range map[string]struct {
+		spec string
+		jobs []childJob
+		// minimum is 0 if the pods must wait for the missing Job.
+		minimum int32
+	}{
+		"it depends on the leader":         {afterReady, []childJob{replacement, half}, 1},
+		"in order":                         {inOrder, []childJob{replacement, half}, 1},
+		"the half that exists has run":     {afterReady, []childJob{replacement, child("rest", 4, withPod("n1"))}, 5},
+		"the leader has its node":          {afterReady, []childJob{child("first", 1, withPod("n1")), half}, 0},
+		"all start at once":                {atOnce, []childJob{child("first", 1, withPod(""), lostAPod), half}, 0},
+		"the stage is whole":               {afterReady, []childJob{replacement, half, half}, 0},
+		"being restarted":                  {afterReady, []childJob{replacement, half, child("rest", 4, restarted)}, 0},
+		"unreadable, and the leader ran":   {"", []childJob{child("first", 1, withPod(""), lostAPod), half}, 1},
+		"unreadable, and nothing has run":  {"", []childJob{replacement, half}, 0},
+		"unreadable, the half lost a pod": {"", []childJob{replacement, child("rest", 4, withPod(""), lostAPod)}, 0},
+	} {
+		run, got := runOf(t, c.spec, c.jobs...), int32(0)
+		if run.stranded() {
+			run.dropHalfMadeStage()
+			got = run.minimum(tally{})
+		}
+		if got != c.minimum {
+			t.Errorf("%s: got %d, want %d", name, got, c.minimum)
 		}
 	}
 }
@@ -176,6 +219,8 @@ func TestTheStageOfAnotherOwnersGroup(t *testing.T) {
 		"no guess":                      {runOf(t, "", first), 0, nil},
 		"the last stage":                {runOf(t, "", child("first", 2, ended(batchv1.JobComplete)), rest, rest), 2, nil},
 		"the first stage's pods went":   {runOf(t, "", child("first", 2, ended(batchv1.JobComplete)), rest, rest), 0, &gangstage.Stage{Minimum: 8, Of: 10, Run: "uid", Roles: []string{"first", "rest"}}},
+		"a stage is half made": {runOf(t, afterReady, child("first", 2, withPod("n1")), rest), 0, nil},
+		"and its leader needs a node": {runOf(t, afterReady, child("first", 2, withPod("")), rest), 0, &gangstage.Stage{Minimum: 6, Of: 10, Run: "uid", Roles: []string{"first", "rest"}}},
 		"it may be for other pods, too": {runOf(t, atOnce, child("first", 1), rest, rest), 0, nil},
 	} {
 		if diff := cmp.Diff(c.want, c.run.stage(group, tally{succeeded: c.succeeded})); diff != "" {

@@ -42,7 +42,10 @@ func (r *reconciler) reconcileJobSet(ctx context.Context, key client.ObjectKey, 
 	} else if err != nil {
 		return 0, err
 	}
-	if outlook := run.outlook(); outlook == jobsAreComing || outlook == jobsMayCome && !r.starts.settled(key, len(run.started), time.Now()) {
+	switch outlook := run.outlook(); {
+	case run.stranded() && (run.set != nil || r.starts.settled(key, len(run.started), time.Now())):
+		run.dropHalfMadeStage()
+	case outlook == jobsAreComing || outlook == jobsMayCome && !r.starts.settled(key, len(run.started), time.Now()):
 		return r.awaitJobs(ctx, key, run, members)
 	}
 	_, groupErr := r.store(ctx, run.wanted(members))
@@ -68,7 +71,7 @@ func (r *reconciler) reconcileJobSet(ctx context.Context, key client.ObjectKey, 
 func (r *reconciler) awaitJobs(ctx context.Context, key client.ObjectKey, run *setRun, members []*corev1.Pod) (time.Duration, error) {
 	var replacements []*corev1.Pod
 	for _, job := range run.started {
-		if slices.ContainsFunc(job.members, func(pod *corev1.Pod) bool { return namedGroup(pod) == key.Name }) {
+		if job.hasJoined() {
 			replacements = append(replacements, job.members...)
 		}
 	}

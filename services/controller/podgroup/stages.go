@@ -112,6 +112,9 @@ func (r stageReconciler) stageOfJobSet(ctx context.Context, group *scheduling.Po
 // It never guesses, because whoever wrote the minimum may rely on it.
 func (r *setRun) stage(group *scheduling.PodGroup, members tally) *gangstage.Stage {
 	outlook := r.outlook()
+	if r.set != nil && r.stranded() {
+		outlook = othersWait
+	}
 	if outlook == jobsAreComing || outlook == jobsMayCome {
 		return gangstage.Of(group)
 	}
