@@ -17,6 +17,7 @@ import (
 	"github.com/basalt-sh/basalt/internal/sandbox/sim"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
+	"github.com/basalt-sh/basalt/services/controller/owned"
 	"github.com/basalt-sh/basalt/test/harness"
 )
 
@@ -160,4 +161,17 @@ func TestATrialThatStallsOrCannotStartFailsAlone(t *testing.T) {
 	expectUntouched(e, healthy)
 	e.Exit(healthy, 0)
 	e.AwaitPhase(job, vcbatch.Failed)
+}
+
+// A TTL, a history limit and a flow all delete finished Jobs in this way, on what their cache shows.
+func TestAFinishedJobIsNotDeletedOverARetryThatCameSince(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	e.AddNodes(1, "")
+	sweep := e.Job("search").Annotate(basalt.SweepAnnotation, "1").MaxRetry(0).Task("w", 1).RunFor("0s").ExitCode(1).Create()
+	e.AwaitPhase(sweep, vcbatch.Failed)
+	cached := sweep.DeepCopy()
+	e.Annotate(sweep, basalt.RetryAnnotation, "1")
+	e.Must(owned.Delete(e.Ctx, e.Client, cached, metav1.DeletePropagationBackground))
+	e.Await(sweep, "to fail again", func() bool { return sweep.Status.Attempt > cached.Status.Attempt && sweep.Status.Finished() })
 }

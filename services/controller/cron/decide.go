@@ -15,6 +15,7 @@ import (
 	"github.com/basalt-sh/basalt/internal/cronspec"
 	"github.com/basalt-sh/basalt/internal/jobspec"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
+	"github.com/basalt-sh/basalt/services/controller/owned"
 )
 
 // decision is what a CronJob needs now.
@@ -115,7 +116,7 @@ func later(known *metav1.Time, t time.Time) *metav1.Time {
 	return &metav1.Time{Time: t}
 }
 
-// beyondHistory returns the finished Jobs that the limits have no room for, once their events are sent.
+// beyondHistory returns the finished Jobs that the limits have no room for, once they are settled.
 // The Jobs come oldest first.
 func beyondHistory(spec vcbatch.CronJobSpec, jobs []*batch.Job) []*batch.Job {
 	successes, failures := ptr.Deref(spec.SuccessfulJobsHistoryLimit, 3), ptr.Deref(spec.FailedJobsHistoryLimit, 1)
@@ -128,7 +129,7 @@ func beyondHistory(spec vcbatch.CronJobSpec, jobs []*batch.Job) []*batch.Job {
 		if job.Status.State.Phase == vcbatch.Completed {
 			room = &successes
 		}
-		if *room--; *room < 0 && len(job.Status.Outbox.Unsent) == 0 {
+		if *room--; *room < 0 && owned.Settled(job) {
 			beyond = append(beyond, job)
 		}
 	}

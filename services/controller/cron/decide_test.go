@@ -99,6 +99,19 @@ func clockOf(t time.Time) string {
 	return strings.Replace(strings.TrimSuffix(t.Sub(at("0h")).String(), "0s"), "h0m", "h", 1)
 }
 
+func TestHistoryKeepsASweepThatIsAskedToRunAgain(t *testing.T) {
+	sweep := jobAt("1h", vcbatch.Failed)
+	sweep.Annotations, sweep.Status.Sweep = map[string]string{basalt.RetryAnnotation: "2"}, &batch.SweepStatus{Retry: "1"}
+	spec := vcbatch.CronJobSpec{FailedJobsHistoryLimit: new(int32(0))}
+	if got := names(beyondHistory(spec, []*batch.Job{sweep})); got != "" {
+		t.Errorf("pruned %q before the retry", got)
+	}
+	sweep.Status.Sweep.Retry = "2"
+	if got := names(beyondHistory(spec, []*batch.Job{sweep})); got != "1h" {
+		t.Errorf("pruned %q after the retry has failed", got)
+	}
+}
+
 func TestHistoryKeepsTheNewestAndWaitsForEvents(t *testing.T) {
 	unsent := jobAt("1h", vcbatch.Completed)
 	unsent.Status.Outbox.Unsent = []basalt.UnsentEvent{{Sequence: 3}}

@@ -15,6 +15,7 @@ import (
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 	flowapi "github.com/basalt-sh/basalt/pkg/apis/flow/v1alpha1"
+	"github.com/basalt-sh/basalt/services/controller/owned"
 	"github.com/basalt-sh/basalt/services/controller/reconciling"
 )
 
@@ -168,7 +169,7 @@ func advance(steps []flowapi.StepStatus, g graph, f facts) (start []string) {
 		case blocked:
 			step.Reason, step.Message = obstacle.Reason, obstacle.Message
 		case isReplaced(*step, f.jobs[step.Name]):
-			step.Reason, step.Message = flowapi.ReasonRetried, fmt.Sprintf("runs again once its failed Job %s has gone", f.jobs[step.Name].Name)
+			step.Reason, step.Message = flowapi.ReasonRetried, awaitsRemoval(f.jobs[step.Name])
 		case len(awaited) > 0:
 			step.Reason, step.Message = flowapi.ReasonWaitingForSteps, "waits for "+enumerate(awaited)
 		default:
@@ -240,7 +241,7 @@ func boundMessages(status *flowapi.JobFlowStatus) {
 }
 
 // expendable returns the Jobs that the retain policy removes. It looks only at the stored
-// status, so that an outcome is safe before its evidence goes, and it waits for a Job's events to be sent.
+// status, so that an outcome is safe before its evidence goes, and it waits for a Job to be settled.
 func expendable(f facts) []*batch.Job {
 	status := f.flow.Status
 	if f.flow.Spec.JobRetainPolicy != vcflow.Delete || status.State.Phase != vcflow.Succeed {
@@ -249,7 +250,7 @@ func expendable(f facts) []*batch.Job {
 	var jobs []*batch.Job
 	for _, step := range status.Steps {
 		job := f.jobs[step.Name]
-		if job != nil && ended(step) && job.DeletionTimestamp == nil && len(job.Status.Outbox.Unsent) == 0 {
+		if job != nil && ended(step) && job.DeletionTimestamp == nil && owned.Settled(job) {
 			jobs = append(jobs, job)
 		}
 	}

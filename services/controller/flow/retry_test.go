@@ -45,6 +45,23 @@ func TestARetryReplacesTheFailedJobAndRunsTheSkippedSteps(t *testing.T) {
 	expect(t, "events", f.verbs(), []string{"started", "failed", "resumed", "failed"})
 }
 
+func TestARetryWaitsForTheLastEventOfTheJobThatItReplaces(t *testing.T) {
+	f := failedAtB()
+	status := &f.jobs["b"].Status
+	status.State.Phase = vcbatch.Terminating
+	f.annotate(basalt.RetryAnnotation, "1")
+	f.pass()
+	expect(t, "Jobs deleted before they have ended", len(replaced(f)), 0)
+
+	status.State.Phase, status.Outbox.Unsent = vcbatch.Terminated, []basalt.UnsentEvent{{Sequence: 3}}
+	f.pass()
+	expect(t, "Jobs deleted with unsent events", len(replaced(f)), 0)
+	expectText(t, f.flow.Status.Message, "step b", "once the bus has the events")
+
+	status.Outbox.Unsent = nil
+	expect(t, "Jobs deleted", len(replaced(f)), 1)
+}
+
 func TestARetryKeepsASweepThatWasRetriedByItself(t *testing.T) {
 	f := failedAtB()
 	f.jobs["b"].Status.State.Phase = vcbatch.Completed

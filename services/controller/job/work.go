@@ -21,6 +21,7 @@ import (
 	flow "github.com/basalt-sh/basalt/pkg/apis/flow/v1alpha1"
 	"github.com/basalt-sh/basalt/pkg/events"
 	"github.com/basalt-sh/basalt/services/controller/job/lifecycle"
+	"github.com/basalt-sh/basalt/services/controller/owned"
 	"github.com/basalt-sh/basalt/services/controller/reconciling"
 )
 
@@ -168,7 +169,7 @@ func (p *pass) expire(ctx context.Context) error {
 		p.wake(p.now.Add(time.Second))
 		return err
 	}
-	return p.remove(ctx, p.job, client.PropagationPolicy(metav1.DeletePropagationBackground))
+	return owned.Delete(ctx, p.client, p.job, metav1.DeletePropagationBackground)
 }
 
 // awaitedByFlow reports whether the job is a step whose outcome its flow has yet to record.

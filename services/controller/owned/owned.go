@@ -11,6 +11,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/basalt-sh/basalt/internal/jobspec"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 )
@@ -94,13 +95,34 @@ func (j Jobs) DeleteWithPods(ctx context.Context, jobs []*batch.Job) error {
 
 func (j Jobs) delete(ctx context.Context, jobs []*batch.Job, propagation metav1.DeletionPropagation) error {
 	for _, job := range jobs {
-		target := &batch.Job{ObjectMeta: metav1.ObjectMeta{Namespace: job.Namespace, Name: job.Name}}
-		err := j.client.Delete(ctx, target, client.Preconditions{UID: &job.UID}, client.PropagationPolicy(propagation))
-		if client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
+		if err := Delete(ctx, j.client, job, propagation); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// Delete removes a Job. One that was read as finished stays if it has changed since, as by a retry, and the watch then tells of that.
+func Delete(ctx context.Context, writer client.Writer, job *batch.Job, propagation metav1.DeletionPropagation) error {
+	unchanged := client.Preconditions{UID: &job.UID}
+	if job.Status.Finished() {
+		unchanged.ResourceVersion = &job.ResourceVersion
+	}
+	target := &batch.Job{ObjectMeta: metav1.ObjectMeta{Namespace: job.Namespace, Name: job.Name}}
+	if err := writer.Delete(ctx, target, unchanged, client.PropagationPolicy(propagation)); !apierrors.IsConflict(err) {
+		return client.IgnoreNotFound(err)
+	}
+	return nil
+}
+
+// Settled reports whether a Job can go without loss: its events have been sent, and it has answered any request for a retry.
+func Settled(job *batch.Job) bool {
+	if sweep := job.Status.Sweep; sweep != nil && job.Status.Finished() {
+		if _, isNew := jobspec.RetryRequested(job, sweep.Retry); isNew {
+			return false
+		}
+	}
+	return len(job.Status.Outbox.Unsent) == 0
 }
 
 // PassSubmitter gives the annotations of a new Job the submitter of its owner, in place of any that a template claims.
