@@ -202,7 +202,10 @@ func (r *reconciler) store(ctx context.Context, flow *flowapi.JobFlow, status fl
 			return err
 		}
 		if tried.Status.Retry != status.Retry {
-			return errors.New("the flow cannot be retried, as the JobFlow CRD has no status.retry; upgrade the CRDs")
+			const why = "the flow cannot be retried, as the JobFlow CRD has no status.retry; upgrade the CRDs"
+			failed := *flow.Status.DeepCopy()
+			failed.Message = why + "; " + strings.TrimPrefix(failed.Message, why+"; ")
+			return errors.Join(errors.New(why), r.store(ctx, flow, failed))
 		}
 	}
 	if err := r.client.Status().Patch(ctx, next, patch); err != nil {

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
+	vcflow "volcano.sh/apis/pkg/apis/flow/v1alpha1"
 
 	"github.com/basalt-sh/basalt/internal/outbox"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
@@ -96,7 +97,7 @@ func TestATerminatedFlowStartsNothingUntilItIsRetried(t *testing.T) {
 	expect(t, "events", f.verbs(), []string{"started", "failed", "resumed"})
 }
 
-// oldCRD is an API server that prunes status.retry, and counts the writes that it keeps.
+// oldCRD is an API server that prunes status.retry, and notes the writes that it keeps.
 type oldCRD struct {
 	client.Client
 	status oldStatus
@@ -104,7 +105,7 @@ type oldCRD struct {
 
 type oldStatus struct {
 	client.SubResourceWriter
-	writes int
+	writes []vcflow.Phase
 }
 
 func (c *oldCRD) Status() client.SubResourceWriter { return &c.status }
@@ -112,7 +113,7 @@ func (c *oldCRD) Status() client.SubResourceWriter { return &c.status }
 func (s *oldStatus) Patch(_ context.Context, object client.Object, _ client.Patch, options ...client.SubResourcePatchOption) error {
 	object.(*flowapi.JobFlow).Status.Retry = ""
 	if !slices.Contains(new(client.SubResourcePatchOptions).ApplyOptions(options).DryRun, metav1.DryRunAll) {
-		s.writes++
+		s.writes = append(s.writes, object.(*flowapi.JobFlow).Status.State.Phase)
 	}
 	return nil
 }
@@ -121,7 +122,11 @@ func TestARetryThatCannotBeRecordedIsNotBegun(t *testing.T) {
 	f, server := failedAtB(), &oldCRD{}
 	f.annotate(basalt.RetryAnnotation, "1")
 	r := &reconciler{client: server, sender: outbox.NewSender(nil, nil)}
-	if err := r.store(t.Context(), f.flow, decide(f).status); err == nil || server.status.writes > 0 {
-		t.Errorf("got %v after %d writes, want an error and none", err, server.status.writes)
+	for range 2 {
+		if r.store(t.Context(), f.flow, decide(f).status) == nil {
+			t.Error("got no error, so the retry is not tried again")
+		}
 	}
+	expect(t, "phases written", server.status.writes, []vcflow.Phase{vcflow.Failed})
+	expectText(t, f.flow.Status.Message, "upgrade the CRDs", "step b failed")
 }

@@ -106,6 +106,8 @@ func (p *pass) carryOut(ctx context.Context, work lifecycle.Work) error {
 		return nil
 	case err != nil:
 		return err
+	case work.Blocked != nil:
+		p.setBlocked(work.Blocked)
 	case untried && resting:
 		p.wake(p.memory.retryAt)
 	case !untried:

@@ -33,6 +33,8 @@ type Work struct {
 	Incomplete bool
 	// Needed is how many at the front of Create bring tasks to their minimum. They have first call on a quota.
 	Needed int
+	// Blocked is set if no request could make the pods.
+	Blocked *batch.Blocker
 }
 
 // Place is a pod of a task.
@@ -83,7 +85,7 @@ func Plan(job *batch.Job, pods []*corev1.Pod, group *scheduling.PodGroup, now ti
 	work.DeleteGroup = groupOutdated(group, status)
 	restarting := status.State.Phase == vcbatch.Restarting
 	work.KeepGroup = !work.DeleteGroup && (group != nil || !restarting)
-	work.EndedMembers = r.endedMembers()
+	work.EndedMembers, work.Blocked = r.endedMembers(), turnsNotStored(job)
 
 	// A gang that has pods mends itself without being admitted again.
 	mayCreate := work.KeepGroup && !restarting && status.RestartAt == nil && group != nil && (admitted(group) || r.countLive(anyPod) > 0)

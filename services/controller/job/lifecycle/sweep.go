@@ -163,6 +163,14 @@ func (m *machine) admitTrials() {
 	m.status.Sweep = m.sweep.record(m.roster)
 }
 
+// turnsNotStored tells of a CRD that drops a sweep's status. No trial then gets its turn.
+func turnsNotStored(job *batch.Job) *batch.Blocker {
+	if !jobspec.IsSweep(job) || job.Status.Attempt == 0 || job.Status.Sweep != nil {
+		return nil
+	}
+	return &batch.Blocker{Reason: batch.ReasonRequestRefused, Message: "no trial can start, as the Job CRD has no status.sweep; upgrade the CRDs"}
+}
+
 // keepTurns ends the turns of trials that are over, and counts the rest. A pod that is being stopped still counts.
 func (m *machine) keepTurns() (taken int) {
 	for _, t := range m.roster.tasks {
