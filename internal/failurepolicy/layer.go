@@ -120,10 +120,15 @@ func ruleCovers(pattern string, cause diagnosis.Cause) bool {
 	if cause == diagnosis.JobDeadlineNear {
 		return false
 	}
-	if cause == diagnosis.JobStalled || cause == diagnosis.NodeUnhealthy || cause == diagnosis.NodeMaintenance {
+	if ConcernsRunningPods(cause) {
 		return pattern == string(cause)
 	}
 	return causeMatches(pattern, cause)
+}
+
+// ConcernsRunningPods reports whether an incident of this cause is about pods that run, and not about pods that are stuck.
+func ConcernsRunningPods(cause diagnosis.Cause) bool {
+	return cause == diagnosis.JobStalled || cause == diagnosis.NodeUnhealthy || cause == diagnosis.NodeMaintenance
 }
 
 func causeMatches(pattern string, cause diagnosis.Cause) bool {

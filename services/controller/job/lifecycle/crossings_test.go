@@ -109,6 +109,43 @@ func TestAStallIsPutDownToAPodThatFailedBeforeIt(t *testing.T) {
 	w.expectVerdict(verdict{vcbatch.Restarting, 0, 1, basalt.BlameHardware, "j-w-1", "node-of-j-w-1"})
 }
 
+func TestARetryOfRunningPodsSpendsMaxRetryOnceTheDisruptionBudgetIsGone(t *testing.T) {
+	for cause, retries := range map[diagnosis.Cause]int32{
+		diagnosis.JobStalled: 1, diagnosis.NodeUnhealthy: 1, diagnosis.NodeMaintenance: 1,
+		// A rule for a pod that cannot start fails the job, as it always has.
+		diagnosis.ImageRateLimited: 0,
+	} {
+		for kind, ofKind := range map[string]option{"gang": minAvailable(1), "sweep": sweep(1)} {
+			t.Run(string(cause)+" of a "+kind, func(t *testing.T) {
+				w := newWorld(t, ofKind, maxRetry(1), task("w", 1))
+				w.failurePolicy("maxDisruptions: 1")
+				for range 2 + retries {
+					w.runTrials()
+					w.wait(time.Minute)
+					w.verdictOn(basalt.ActionRetry, string(cause), "j-w-0")
+				}
+				if got := w.state(); got.phase != vcbatch.Failed || got.reason != string(cause) || got.disruptions != 1 || got.retries != retries {
+					t.Errorf("got %+v, want a failure after one disruption and %d retries", got, retries)
+				}
+			})
+		}
+	}
+}
+
+func TestTheTimeOfAStallDoesNotRefillTheDisruptionBudget(t *testing.T) {
+	w := newWorld(t, task("w", 1))
+	w.failurePolicy("maxDisruptions: 1")
+	for range 2 {
+		w.runAll()
+		w.wait(2 * time.Hour)
+		w.input.Incidents.Verdicts = []incident.Verdict{{
+			Incident: basalt.Incident{Cause: string(diagnosis.JobStalled)}, Action: basalt.ActionRetry, Pods: w.podList(), Idle: 2 * time.Hour,
+		}}
+		w.settle()
+	}
+	w.expectVerdict(verdict{phase: vcbatch.Restarting, retries: 1, disruptions: 1})
+}
+
 func TestATerminationMessageIsPublishedUnlessItMayBeTheLog(t *testing.T) {
 	for policy, published := range map[corev1.TerminationMessagePolicy]bool{
 		corev1.TerminationMessageReadFile: true, corev1.TerminationMessageFallbackToLogsOnError: false,

@@ -144,10 +144,11 @@ func stopsJob(action vcbus.Action) bool {
 	return action == vcbus.AbortJobAction || action == vcbus.TerminateJobAction || action == vcbus.CompleteJobAction
 }
 
-// earnsFreeRestart reports whether the disruption budget may pay for a failure.
+// earnsFreeRestart reports whether the disruption budget may pay for a failure or a stall.
 func (m *machine) earnsFreeRestart(cause trigger) bool {
-	m.creditRun(cause.at)
-	return m.status.Disruptions < m.Incidents.Policy.MaxDisruptions() && (!unconfirmed(cause.diagnosis) || m.status.UnconfirmedRestarts < maxUnconfirmed)
+	m.creditRun(cause.at.Add(-cause.idle))
+	onItsWord := !cause.orRetry && unconfirmed(cause.diagnosis)
+	return m.status.Disruptions < m.Incidents.Policy.MaxDisruptions() && (!onItsWord || m.status.UnconfirmedRestarts < maxUnconfirmed)
 }
 
 func unconfirmed(d *basalt.Diagnosis) bool {

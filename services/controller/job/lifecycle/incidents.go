@@ -8,6 +8,7 @@ import (
 	vcbus "volcano.sh/apis/pkg/apis/bus/v1alpha1"
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
+	"github.com/basalt-sh/basalt/internal/failurepolicy"
 	"github.com/basalt-sh/basalt/internal/faults"
 	"github.com/basalt-sh/basalt/internal/jobspec"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
@@ -67,7 +68,7 @@ func (m *machine) enforceVerdicts() {
 		return
 	}
 	for _, verdict := range m.Incidents.Verdicts {
-		cause := trigger{event: vcbus.PodEvictedEvent, at: m.Now, charge: batch.ChargeDisruption, why: why{verdict.Incident.Cause, verdict.Message}}
+		cause := m.triggerOf(verdict)
 		var affected []member
 		for _, pod := range verdict.Pods {
 			if place, ok := m.roster.placeOf(m.Job, pod); ok && m.roster.live(place) {
@@ -85,7 +86,6 @@ func (m *machine) enforceVerdicts() {
 			m.act(failJob, cause)
 		case isAboutStall(verdict):
 			// Whichever pod hangs, the others wait for it.
-			cause.idle = verdict.Idle
 			if m.act(vcbus.RestartJobAction, cause); cause.diagnosis != nil {
 				m.leaveBrokenNode(cause)
 			}
@@ -104,6 +104,14 @@ func (m *machine) enforceVerdicts() {
 			expired.Message = ""
 			m.status.Attempts[len(m.status.Attempts)-1].Incident = &expired
 		}
+	}
+}
+
+// triggerOf describes an incident whose deadline has passed.
+func (m *machine) triggerOf(verdict incident.Verdict) trigger {
+	return trigger{
+		event: vcbus.PodEvictedEvent, at: m.Now, idle: verdict.Idle, why: why{verdict.Incident.Cause, verdict.Message},
+		charge: batch.ChargeDisruption, orRetry: failurepolicy.ConcernsRunningPods(diagnosis.Cause(verdict.Incident.Cause)),
 	}
 }
 

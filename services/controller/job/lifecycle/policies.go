@@ -25,6 +25,8 @@ type trigger struct {
 	at        time.Time
 	// charge pays for a restart, if one follows.
 	charge batch.Charge
+	// orRetry lets maxRetry pay once the disruption budget is spent.
+	orRetry bool
 	// delay is the least wait before the pods are made again.
 	delay time.Duration
 	// idle is how long the job had been stalled, which does not refill its budget.

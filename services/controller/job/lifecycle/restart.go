@@ -74,7 +74,7 @@ func (m *machine) restart(action vcbus.Action, phase vcbatch.JobPhase, cause tri
 	}
 	joins := m.joinsLastRestart(cause)
 	if !joins {
-		if cause.failed() && cause.charge == batch.ChargeDisruption && !m.earnsFreeRestart(cause) {
+		if (cause.failed() || cause.orRetry) && cause.charge == batch.ChargeDisruption && !m.earnsFreeRestart(cause) {
 			cause.charge = batch.ChargeRetry
 		}
 		if refusal := m.pay(cause); refusal != "" {

@@ -147,9 +147,7 @@ func (m *machine) enforceTrialVerdicts() {
 	for _, verdict := range m.Incidents.Verdicts {
 		expired := verdict.Incident
 		expired.Message = ""
-		lost := loss{incident: &expired, trigger: trigger{
-			event: vcbus.PodEvictedEvent, at: m.Now, charge: batch.ChargeDisruption, idle: verdict.Idle, why: why{expired.Cause, verdict.Message},
-		}}
+		lost := loss{incident: &expired, trigger: m.triggerOf(verdict)}
 		if len(verdict.Pods) == 0 && m.Blocked != nil && m.roster.byName[m.Blocked.Task] != nil {
 			m.failUnmadeTrials(m.roster.byName[m.Blocked.Task], lost)
 		}
@@ -239,7 +237,7 @@ func (m *machine) restartTrial(lost loss) {
 // payForTrial takes a restart from the trial's budget and adds it to the job's totals, or says why it cannot.
 func (m *machine) payForTrial(cause *trigger, spent *trialBudget) (refusal string) {
 	budget, onItsWord := m.Incidents.Policy.MaxDisruptions(), cause.failed() && unconfirmed(cause.diagnosis)
-	if cause.failed() && (spent.disruptions >= budget || onItsWord && spent.unconfirmed >= maxUnconfirmed) {
+	if (cause.failed() || cause.orRetry) && (spent.disruptions >= budget || onItsWord && spent.unconfirmed >= maxUnconfirmed) {
 		cause.charge = batch.ChargeRetry
 	}
 	switch cause.charge {
