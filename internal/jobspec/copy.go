@@ -29,6 +29,9 @@ func Copy(stored *batch.Job) *batch.Job {
 		delete(job.Labels, key)
 		delete(job.Annotations, key)
 	}
+	if HasDefaultDeadline(stored) {
+		delete(job.Annotations, basalt.ActiveDeadlineAnnotation)
+	}
 	// Minimums that nobody wrote are left out, so that they follow the copy's replicas too.
 	noted, _ := notedMinimums(stored)
 	if noted.Job {

@@ -35,3 +35,18 @@ func TestACopyHasWhatItsAuthorWroteAndNothingOfTheOldRun(t *testing.T) {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
+
+func TestACopyLeavesOutADeadlineThatNobodyWrote(t *testing.T) {
+	for fields, want := range map[string]string{
+		`{"f:metadata": {"f:annotations": {".": {}, "f:note": {}}}}`:                      "",
+		`{"f:metadata": {"f:annotations": {".": {}, "f:basalt.sh/active-deadline": {}}}}`: "1h",
+	} {
+		stored := &batch.Job{ObjectMeta: metav1.ObjectMeta{
+			Name: "a", Annotations: map[string]string{basalt.ActiveDeadlineAnnotation: "1h"},
+			ManagedFields: []metav1.ManagedFieldsEntry{{FieldsV1: metav1.NewFieldsV1(fields)}},
+		}}
+		if got := Copy(stored).Annotations[basalt.ActiveDeadlineAnnotation]; got != want {
+			t.Errorf("with the fields %s, got %q, want %q", fields, got, want)
+		}
+	}
+}

@@ -1,8 +1,12 @@
 package jobspec
 
 import (
+	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
@@ -19,6 +23,24 @@ func StatedDeadline(job *batch.Job) (time.Duration, bool) {
 		return 0, false
 	}
 	return limit, true
+}
+
+// HasDefaultDeadline reports whether the deadline in a stored Job's annotation is the one that admission took from its queue.
+// No field manager owns a value that a webhook set.
+func HasDefaultDeadline(job *batch.Job) bool {
+	queueHadOne := job.Status.RunTime != nil || job.Status.Attempt == 0
+	return queueHadOne && metav1.HasAnnotation(job.ObjectMeta, basalt.ActiveDeadlineAnnotation) &&
+		len(job.ManagedFields) > 0 && !slices.ContainsFunc(job.ManagedFields, ownsDeadline)
+}
+
+func ownsDeadline(manager metav1.ManagedFieldsEntry) bool {
+	var fields struct {
+		Metadata struct {
+			Annotations map[string]*struct{} `json:"f:annotations"`
+		} `json:"f:metadata"`
+	}
+	return manager.FieldsV1 == nil || json.Unmarshal(manager.FieldsV1.GetRawBytes(), &fields) != nil ||
+		fields.Metadata.Annotations["f:"+basalt.ActiveDeadlineAnnotation] != nil
 }
 
 // Deadline is the limit on the time that a Job spends Running.

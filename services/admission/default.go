@@ -44,7 +44,7 @@ func (d *defaulter) Handle(ctx context.Context, request admission.Request) admis
 			return admission.Errored(http.StatusInternalServerError, err)
 		}
 	}
-	patch, warnings, err := defaults(sent, stored, namespaceQueue, d.schedulers, func(job *batch.Job) error { return d.cluster.defaultDeadline(ctx, job) })
+	patch, warnings, err := defaults(sent, stored, namespaceQueue, d.schedulers, d.cluster.queueDeadline(ctx))
 	if err != nil {
 		return admission.Errored(http.StatusInternalServerError, err)
 	}
@@ -58,7 +58,7 @@ func (d *defaulter) Handle(ctx context.Context, request admission.Request) admis
 // defaults returns a patch that touches only the fields that get a default, so that
 // explicit zeros and fields that these Go types do not know are left as they were sent.
 func defaults(sent, stored *unstructured.Unstructured, namespaceQueue string, schedulers schedulername.Names,
-	defaultDeadline func(*batch.Job) error,
+	ofQueue queueDeadline,
 ) ([]jsonpatch.Operation, []string, error) {
 	object, errs := validation.Decode(sent)
 	if len(errs) > 0 {
@@ -83,11 +83,11 @@ func defaults(sent, stored *unstructured.Unstructured, namespaceQueue string, sc
 		storedJob, _ := was.(*batch.Job)
 		defaultScheduler(object, storedJob, schedulers)
 		warnings = append(warnings, defaultJob(object, storedJob)...)
-		if stored == nil {
-			if err := defaultDeadline(object); err != nil {
-				return nil, nil, err
-			}
+		ofDeadline, err := defaultDeadline(object, storedJob, ofQueue)
+		if err != nil {
+			return nil, nil, err
 		}
+		warnings = append(warnings, ofDeadline...)
 	case *scheduling.PodGroup:
 		warnings = defaultQueueName(&object.Spec.Queue, stored, namespaceQueue)
 	case *scheduling.Queue:
@@ -110,8 +110,15 @@ func patchFrom(before []byte, object client.Object) ([]jsonpatch.Operation, erro
 	}
 	patch, err := jsonpatch.CreatePatch(before, after)
 	for i := range patch {
-		// Defaulting removes nothing: a field that went is a number that became 0.
-		if patch[i].Operation == "remove" {
+		switch {
+		case patch[i].Operation != "remove":
+		case patch[i].Path == annotationsPath:
+			// The submitter may yet be added.
+			patch[i].Value = struct{}{}
+		case strings.HasPrefix(patch[i].Path, annotationsPath):
+			continue
+		default:
+			// Defaulting removes nothing else: a field that went is a number that became 0.
 			patch[i].Value = 0
 		}
 		// Unlike replace, add works whether or not the manifest spelled the field out.
@@ -147,5 +154,5 @@ func defaultJob(job, stored *batch.Job) []string {
 		jobspec.DefaultCreate(job)
 		return nil
 	}
-	return append(jobspec.DefaultUpdate(job, stored), keepDeadline(job, stored)...)
+	return jobspec.DefaultUpdate(job, stored)
 }

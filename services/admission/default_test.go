@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"strings"
 	"testing"
+	"time"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	"github.com/google/go-cmp/cmp"
@@ -27,6 +28,8 @@ func parse(t *testing.T, text string) *unstructured.Unstructured {
 		"OWNS_MINIMUM", `managedFields: [{fieldsV1: {"f:spec": {"f:minAvailable": {}}}}]`,
 		"ALL_NOTED", `annotations: {basalt.sh/default-minimums: '{"job":true,"tasks":"0"}'}`,
 		"TASK_NOTED", `annotations: {basalt.sh/default-minimums: '{"tasks":"0"}'}`,
+		"OWNS_DEADLINE", `managedFields: [{fieldsV1: {"f:metadata": {"f:annotations": {"f:basalt.sh/active-deadline": {}}}}}]`,
+		"DEADLINE", "basalt.sh/active-deadline",
 		"BASICS", "schedulerName: volcano, queue: default",
 	).Replace(text)))
 	if err != nil {
@@ -48,7 +51,18 @@ func encode[T any](t *testing.T, value T) []byte {
 	return encoded
 }
 
+// ofQueue gives a default deadline to the queues that are named like one.
+func ofQueue(job *batch.Job) (time.Duration, error) {
+	return map[string]time.Duration{"1h": time.Hour, "8h": 8 * time.Hour}[job.Spec.Queue], nil
+}
+
+// inQueue is the manifest of a Job with no tasks.
+func inQueue(queue, metadata, status string) string {
+	return `{kind: Job, metadata: {` + metadata + `}, spec: {schedulerName: volcano, maxRetry: 3, queue: ` + queue + `}, status: {` + status + `}}`
+}
+
 func TestDefaultsPatchNothingElse(t *testing.T) {
+	const byDefault, chosen = "OWNS_TASKS, annotations: {DEADLINE: 4h}", "OWNS_DEADLINE, annotations: {DEADLINE: 4h}"
 	const four = `{kind: Job, spec: {BASICS, minAvailable: 4, tasks: [{name: w, replicas: 4, minAvailable: 4, DEFAULTED}]}}`
 	for name, test := range map[string]struct {
 		stored, sent, namespaceQueue, want string
@@ -93,6 +107,30 @@ func TestDefaultsPatchNothingElse(t *testing.T) {
 			sent: `{kind: Job, metadata: {OWNS_TASKS}, spec: {BASICS, minAvailable: 4, tasks: [{name: w, replicas: 2, minAvailable: 4, DEFAULTED}]}}`,
 			want: `{kind: Job, metadata: {OWNS_TASKS, ALL_NOTED}, spec: {BASICS, minAvailable: 2, tasks: [{name: w, replicas: 2, minAvailable: 2, DEFAULTED}]}}`,
 		},
+		"a default deadline follows the queue": {
+			stored: inQueue("old", byDefault, ""), sent: inQueue("1h", byDefault, ""), warnings: 1,
+			want: inQueue("1h", "OWNS_TASKS, annotations: {DEADLINE: 1h}", ""),
+		},
+		"and goes if that has none": {
+			stored: inQueue("old", byDefault, ""), sent: inQueue("free", "annotations: {DEADLINE: 4h, note: a}", ""), warnings: 1,
+			want: inQueue("free", "annotations: {note: a}", ""),
+		},
+		"also as the only annotation": {
+			stored: inQueue("old", byDefault, ""), sent: inQueue("free", byDefault, ""), warnings: 1,
+			want: inQueue("free", "OWNS_TASKS, annotations: {}", ""),
+		},
+		"a job that has run gets a longer default": {
+			stored: inQueue("old", byDefault, "activeTime: 3h"), sent: inQueue("8h", byDefault, ""), warnings: 1,
+			want: inQueue("8h", "OWNS_TASKS, annotations: {DEADLINE: 8h}", ""),
+		},
+		"but no shorter one":      {stored: inQueue("old", byDefault, "activeTime: 3h"), sent: inQueue("1h", byDefault, ""), want: inQueue("1h", byDefault, "")},
+		"a chosen deadline stays": {stored: inQueue("old", chosen, ""), sent: inQueue("1h", chosen, ""), want: inQueue("1h", chosen, "")},
+		"so does one that comes with the move": {
+			stored: inQueue("old", byDefault, ""), sent: inQueue("1h", "annotations: {DEADLINE: 5m}", ""), want: inQueue("1h", "annotations: {DEADLINE: 5m}", ""),
+		},
+		"and one that another webhook set": {
+			stored: inQueue("old", byDefault, "attempt: 1"), sent: inQueue("1h", byDefault, ""), want: inQueue("1h", byDefault, ""),
+		},
 		"a Go client that drops a zero changes nothing": {
 			stored: `{kind: Job, spec: {BASICS, maxRetry: 0}}`, sent: `{kind: Job, spec: {BASICS, maxRetry: 3}}`,
 			want: `{kind: Job, spec: {BASICS, maxRetry: 0}}`, warnings: 1,
@@ -105,7 +143,7 @@ func TestDefaultsPatchNothingElse(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			sent := parse(t, test.sent)
-			operations, warnings, err := defaults(sent, parse(t, test.stored), test.namespaceQueue, nil, func(*batch.Job) error { return nil })
+			operations, warnings, err := defaults(sent, parse(t, test.stored), test.namespaceQueue, nil, ofQueue)
 			if err != nil {
 				t.Fatal(err)
 			}

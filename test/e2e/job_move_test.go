@@ -55,6 +55,24 @@ func TestAWaitingJobMovesUnderTheNewQueuesPolicy(t *testing.T) {
 	admissionRefuses(e, tryMove(e, job, vcscheduling.DefaultQueue, low), "spec.queue")
 }
 
+func TestOnlyADefaultDeadlineFollowsAJobToItsNewQueue(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	long, short := e.Queue("long", vcscheduling.QueueSpec{}).Name, e.Queue("short", vcscheduling.QueueSpec{}).Name
+	e.AwaitInForce(e.QueuePolicy(long, "runTime: {default: 4h}"))
+	e.AwaitInForce(e.QueuePolicy(short, "runTime: {default: 1h}"))
+	plain := e.Job("plain").Queue(long).Task("w", 1).Create()
+	chosen := e.Job("chosen").Queue(long).Annotate(basalt.ActiveDeadlineAnnotation, "4h").Task("w", 1).Create()
+	for job, deadlines := range map[*batch.Job][]string{plain: {"1h", ""}, chosen: {"4h", "4h"}} {
+		for i, queue := range []string{short, vcscheduling.DefaultQueue} {
+			e.Await(job, "to be in its queue", func() bool { return job.Status.Queue == job.Spec.Queue })
+			if e.Must(tryMove(e, job, queue, "")); job.Annotations[basalt.ActiveDeadlineAnnotation] != deadlines[i] {
+				t.Errorf("in queue %s, job %s has %v, want the deadline %q", queue, job.Name, job.Annotations, deadlines[i])
+			}
+		}
+	}
+}
+
 func TestAnAdmittedJobThatMovesKeepsToTheNewQueuesCapability(t *testing.T) {
 	t.Parallel()
 	e := harness.New(t)
