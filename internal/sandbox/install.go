@@ -176,7 +176,7 @@ func (s *Sandbox) registerWebhooks(ctx context.Context) error {
 	if s.options.runs("admission") {
 		url = "https://" + s.state.address(webhookSlot)
 	}
-	mutating, validating := webhookconfig.Configurations(admissionregistrationv1.WebhookClientConfig{URL: &url})
+	mutating, validating := webhookconfig.Configurations(admissionregistrationv1.WebhookClientConfig{URL: &url}, layout.Namespace)
 	for _, configuration := range []client.Object{mutating, validating} {
 		var err error
 		if url == "" {

@@ -3,6 +3,7 @@
 package webhookconfig
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 
@@ -28,12 +29,12 @@ type source struct {
 }
 
 // Configurations returns the registrations for a server that is reached by the given URL or Service.
-// Each webhook gets its own path.
-func Configurations(server admissionregistrationv1.WebhookClientConfig) (
+// Each webhook gets its own path. The namespace is that of Basalt's service accounts.
+func Configurations(server admissionregistrationv1.WebhookClientConfig, namespace string) (
 	*admissionregistrationv1.MutatingWebhookConfiguration, *admissionregistrationv1.ValidatingWebhookConfiguration,
 ) {
 	var hooks source
-	if err := yaml.Unmarshal(deploy.Webhooks(), &hooks); err != nil {
+	if err := yaml.Unmarshal(bytes.ReplaceAll(deploy.Webhooks(), []byte("NAMESPACE"), []byte(namespace)), &hooks); err != nil {
 		panic(fmt.Sprintf("the embedded webhooks.yaml is malformed: %v", err))
 	}
 	version := admissionregistrationv1.SchemeGroupVersion.String()

@@ -12,7 +12,7 @@ import (
 )
 
 func TestOnlyBasaltsOwnKindsAreHooked(t *testing.T) {
-	mutating, validating := webhookconfig.Configurations(admissionregistrationv1.WebhookClientConfig{URL: new("https://127.0.0.1:9443/")})
+	mutating, validating := webhookconfig.Configurations(admissionregistrationv1.WebhookClientConfig{URL: new("https://127.0.0.1:9443/")}, "batch")
 	var got []string
 	record := func(config admissionregistrationv1.WebhookClientConfig, rules []admissionregistrationv1.RuleWithOperations) {
 		for _, rule := range rules {
@@ -45,5 +45,25 @@ func TestOnlyBasaltsOwnKindsAreHooked(t *testing.T) {
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("hooks (-want +got):\n%s", diff)
+	}
+}
+
+func TestOnlyTheSchedulerOfBasaltsNamespaceIsExempt(t *testing.T) {
+	mutating, validating := webhookconfig.Configurations(admissionregistrationv1.WebhookClientConfig{}, "batch")
+	var conditions []admissionregistrationv1.MatchCondition
+	for _, hook := range mutating.Webhooks {
+		conditions = append(conditions, hook.MatchConditions...)
+	}
+	for _, hook := range validating.Webhooks {
+		conditions = append(conditions, hook.MatchConditions...)
+	}
+	var got []string
+	for _, condition := range conditions {
+		if _, test, found := strings.Cut(condition.Expression, "userInfo.username"); found {
+			got = append(got, test)
+		}
+	}
+	if diff := cmp.Diff(slices.Repeat([]string{" != 'system:serviceaccount:batch:basalt-scheduler'"}, 2), got); diff != "" {
+		t.Errorf("tests of the user (-want +got):\n%s", diff)
 	}
 }

@@ -57,7 +57,7 @@ func TestWebhooksAreThoseThatTheTestsRunUnder(t *testing.T) {
 		"url=https://admission:9443": {URL: ptr.To("https://admission:9443")},
 	} {
 		objects := render(t, "admission", setting)
-		mutating, validating := webhookconfig.Configurations(server)
+		mutating, validating := webhookconfig.Configurations(server, namespace)
 		same(t, setting, mutating.Webhooks, get[admissionv1.MutatingWebhookConfiguration](t, objects, mutating.Kind+"/"+mutating.Name).Webhooks)
 		same(t, setting, validating.Webhooks, get[admissionv1.ValidatingWebhookConfiguration](t, objects, validating.Kind+"/"+validating.Name).Webhooks)
 	}
@@ -183,6 +183,9 @@ func TestOptionalObjects(t *testing.T) {
 func TestIncidentsOnlyLeavesVolcanosKindsAlone(t *testing.T) {
 	objects := render(t, "controller", "incidentsOnly=true", "failureRules.maxDisruptions=3")
 	same(t, "CRDs", []string{"failurepolicies.basalt.sh"}, objects.names("CustomResourceDefinition"))
+	same(t, "hooks", nil, objects.names("Job"))
+	same(t, "accounts", []string{"basalt-controller"}, objects.names("ServiceAccount"))
+	same(t, "bindings", []string{"basalt-controller"}, objects.names("ClusterRoleBinding"))
 	want, err := deploy.PermissionsOf("controller", "incidents", "leader")
 	rig.Must(t, err)
 	same(t, "rules", want.Cluster, get[rbacv1.ClusterRole](t, objects, "ClusterRole/basalt-controller").Rules)

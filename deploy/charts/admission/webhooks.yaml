@@ -1,5 +1,6 @@
 # Basalt's webhooks: the one source for the chart and the sandbox. Each entry is
 # a webhook as Kubernetes defines it, with `path` in place of `clientConfig`.
+# NAMESPACE stands for the namespace in which Basalt runs.
 #
 # Only Basalt's own kinds are hooked, and none of their subresources. The match
 # conditions keep writes that change nothing we check (a PodGroup's status, a
@@ -76,7 +77,7 @@ mutating:
         name: not-a-built-in-queue
         expression: >-
           request.operation != 'CREATE' || !(request.?name.orValue('') in ['root', 'default']) ||
-          !request.userInfo.username.matches('^system:serviceaccount:[^:]+:basalt-scheduler$')
+          request.userInfo.username != 'system:serviceaccount:NAMESPACE:basalt-scheduler'
 
 validating:
   - <<: *hook

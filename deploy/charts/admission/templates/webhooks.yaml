@@ -1,4 +1,4 @@
-{{- $source := .Files.Get "webhooks.yaml" | fromYaml }}
+{{- $source := .Files.Get "webhooks.yaml" | replace "NAMESPACE" .Release.Namespace | fromYaml }}
 {{- range $kind, $hooks := dict "Mutating" $source.mutating "Validating" $source.validating }}
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -2,7 +2,9 @@
 After an uninstall, takes Basalt's finalizer off every pod, so that none is stuck in deletion.
 It also deletes placeholder pods, and leaves unfinished Jobs as Volcano needs them.
 The controller has lost its rights by then, and cannot put the finalizer on another.
+With incidentsOnly there is nothing to release, and the Jobs may be those of a live Volcano.
 */}}
+{{- if not .Values.incidentsOnly }}
 {{- $hook := dict "root" . "component" "release-pods" "events" "post-delete" "weight" 0 }}
 ---
 apiVersion: v1
@@ -41,3 +43,4 @@ spec:
         - {{ include "basalt.container" (list . "controller") | indent 10 | trim }}
           args: [--release-pods]
           resources: {{- toYaml .Values.resources | nindent 12 }}
+{{- end }}

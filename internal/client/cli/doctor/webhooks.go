@@ -29,7 +29,7 @@ func (d *Doctor) checkRegistrations(ctx context.Context) Result {
 	if err != nil {
 		return unchecked(check, "list webhook configurations", err)
 	}
-	missing := slices.DeleteFunc(namesIn(webhookconfig.Configurations(admissionv1.WebhookClientConfig{})), func(name string) bool { return slices.Contains(registered, name) })
+	missing := slices.DeleteFunc(namesIn(webhookconfig.Configurations(admissionv1.WebhookClientConfig{}, d.Namespace)), func(name string) bool { return slices.Contains(registered, name) })
 	if len(missing) > 0 {
 		return Result{Failed, check, "not registered: " + prose.List(missing, 3), "Install or upgrade the admission chart."}
 	}
