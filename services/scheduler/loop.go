@@ -187,6 +187,9 @@ func (l *loop) pass(ctx context.Context, planner *plan.Planner) time.Time {
 	for _, notice := range d.Notices {
 		l.reports.notice(notice)
 	}
+	for _, kept := range d.Kept {
+		l.reports.kept.put(kept.Pod.UID, kept, 0)
+	}
 	for _, a := range d.Announcements {
 		l.announce(a, began)
 	}

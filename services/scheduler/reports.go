@@ -38,6 +38,7 @@ type reports struct {
 	pastUse  *writer[string, plan.PastUseUpdate]
 	missing  *writer[string, string]
 	notices  *writer[types.UID, plan.Notice]
+	kept     *writer[types.UID, plan.KeptPod]
 	// warnings are kept apart from the Events of successful binds, so that a flood of those does not delay them.
 	warnings, successes *writer[eventKey, pendingEvent]
 	// waits are the Events of gangs that wait. Those of a busy queue are dropped unwritten as its gangs start.
@@ -52,6 +53,7 @@ func newReports(l *loop) *reports {
 	r.pastUse = newWriter[string](l, "past use", pace{busy: 10, idle: 100}, r.writePastUse)
 	r.missing = newWriter[string](l, "Queue", pace{busy: 10, idle: 10}, r.createQueue)
 	r.notices = newWriter[types.UID](l, "pod condition", pace{busy: 25, idle: 200}, r.writeNotice)
+	r.kept = newWriter[types.UID](l, "a pod's queue", pace{busy: 25, idle: 200}, r.writeKept)
 	r.warnings = newWriter[eventKey](l, "Event", pace{busy: 25, idle: 200}, r.writeEvent)
 	r.successes = newWriter[eventKey](l, "Event", pace{busy: 5, idle: 200}, r.writeEvent)
 	r.waits = newWriter[eventKey](l, "Event", pace{busy: 2, idle: 50}, r.writeEvent)
@@ -66,6 +68,7 @@ func (r *reports) start(ctx context.Context) {
 	r.pastUse.start(ctx, &r.workers)
 	r.missing.start(ctx, &r.workers)
 	r.notices.start(ctx, &r.workers)
+	r.kept.start(ctx, &r.workers)
 	r.warnings.start(ctx, &r.workers)
 	r.successes.start(ctx, &r.workers)
 	r.waits.start(ctx, &r.workers)

@@ -55,7 +55,7 @@ func initializer(job *childJob) {
 const (
 	atOnce        = `{spec: {replicatedJobs: [{name: first, replicas: 1}, {name: rest, replicas: 2}]}}`
 	inOrder       = `{spec: {startupPolicy: {startupPolicyOrder: InOrder}, replicatedJobs: [{name: first, replicas: 1}, {name: rest, replicas: 2}]}}`
-	afterReady = `{spec: {replicatedJobs: [{name: first, replicas: 1}, {name: rest, replicas: 2, dependsOn: [{name: first, status: Ready}]}]}}`
+	afterReady    = `{spec: {replicatedJobs: [{name: first, replicas: 1}, {name: rest, replicas: 2, dependsOn: [{name: first, status: Ready}]}]}}`
 	afterComplete = `{spec: {replicatedJobs: [{name: first, replicas: 1}, {name: rest, replicas: 2, dependsOn: [{name: first, status: Complete}]}]}}`
 )
 
@@ -148,15 +148,15 @@ func TestAHalfMadeStageDoesNotHoldUpThePodThatItWaitsFor(t *testing.T) {
 		// minimum is 0 if the pods must wait for the missing Job.
 		minimum int32
 	}{
-		"it depends on the leader":         {afterReady, []childJob{replacement, half}, 1},
-		"in order":                         {inOrder, []childJob{replacement, half}, 1},
-		"the half that exists has run":     {afterReady, []childJob{replacement, child("rest", 4, withPod("n1"))}, 5},
-		"the leader has its node":          {afterReady, []childJob{child("first", 1, withPod("n1")), half}, 0},
-		"all start at once":                {atOnce, []childJob{child("first", 1, withPod(""), lostAPod), half}, 0},
-		"the stage is whole":               {afterReady, []childJob{replacement, half, half}, 0},
-		"being restarted":                  {afterReady, []childJob{replacement, half, child("rest", 4, restarted)}, 0},
-		"unreadable, and the leader ran":   {"", []childJob{child("first", 1, withPod(""), lostAPod), half}, 1},
-		"unreadable, and nothing has run":  {"", []childJob{replacement, half}, 0},
+		"it depends on the leader":        {afterReady, []childJob{replacement, half}, 1},
+		"in order":                        {inOrder, []childJob{replacement, half}, 1},
+		"the half that exists has run":    {afterReady, []childJob{replacement, child("rest", 4, withPod("n1"))}, 5},
+		"the leader has its node":         {afterReady, []childJob{child("first", 1, withPod("n1")), half}, 0},
+		"all start at once":               {atOnce, []childJob{child("first", 1, withPod(""), lostAPod), half}, 0},
+		"the stage is whole":              {afterReady, []childJob{replacement, half, half}, 0},
+		"being restarted":                 {afterReady, []childJob{replacement, half, child("rest", 4, restarted)}, 0},
+		"unreadable, and the leader ran":  {"", []childJob{child("first", 1, withPod(""), lostAPod), half}, 1},
+		"unreadable, and nothing has run": {"", []childJob{replacement, half}, 0},
 		"unreadable, the half lost a pod": {"", []childJob{replacement, child("rest", 4, withPod(""), lostAPod)}, 0},
 	} {
 		run, got := runOf(t, c.spec, c.jobs...), int32(0)
@@ -219,8 +219,8 @@ func TestTheStageOfAnotherOwnersGroup(t *testing.T) {
 		"no guess":                      {runOf(t, "", first), 0, nil},
 		"the last stage":                {runOf(t, "", child("first", 2, ended(batchv1.JobComplete)), rest, rest), 2, nil},
 		"the first stage's pods went":   {runOf(t, "", child("first", 2, ended(batchv1.JobComplete)), rest, rest), 0, &gangstage.Stage{Minimum: 8, Of: 10, Run: "uid", Roles: []string{"first", "rest"}}},
-		"a stage is half made": {runOf(t, afterReady, child("first", 2, withPod("n1")), rest), 0, nil},
-		"and its leader needs a node": {runOf(t, afterReady, child("first", 2, withPod("")), rest), 0, &gangstage.Stage{Minimum: 6, Of: 10, Run: "uid", Roles: []string{"first", "rest"}}},
+		"a stage is half made":          {runOf(t, afterReady, child("first", 2, withPod("n1")), rest), 0, nil},
+		"and its leader needs a node":   {runOf(t, afterReady, child("first", 2, withPod("")), rest), 0, &gangstage.Stage{Minimum: 6, Of: 10, Run: "uid", Roles: []string{"first", "rest"}}},
 		"it may be for other pods, too": {runOf(t, atOnce, child("first", 1), rest, rest), 0, nil},
 	} {
 		if diff := cmp.Diff(c.want, c.run.stage(group, tally{succeeded: c.succeeded})); diff != "" {

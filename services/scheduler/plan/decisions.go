@@ -23,6 +23,7 @@ type Decisions struct {
 	Cleanups      []Step
 	Groups        []GroupUpdate
 	Notices       []Notice
+	Kept          []KeptPod
 	Announcements []Announcement
 	PastUse       []PastUseUpdate
 	// WakeAt is when to call Pass again if nothing happens first. It is zero if there is no need.

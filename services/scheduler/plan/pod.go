@@ -55,6 +55,8 @@ type pod struct {
 	// devices is nil if the pod has no resource claims.
 	devices *podDevices
 
+	// keptIn is the message of the pod's KeptInCondition, if it has one.
+	keptIn     string
 	lastNotice noticeID
 	refusal    *refusal
 }
@@ -222,6 +224,9 @@ func (m *pod) stateOf(object *corev1.Pod) podState {
 // joinGang puts a pod that is on no node in the gang that it names.
 func (p *Planner) joinGang(m *pod) {
 	key, hasGang := keyOf(m)
+	if !p.started {
+		key = loadKeptGang(m, key)
+	}
 	if named := p.gangs[key]; m.gang != nil && (m.gang.key == key || named != nil && m.gang.queueKnown && p.policyKeeps(m, named.queue.Name)) {
 		p.markDirty(m.gang)
 		return

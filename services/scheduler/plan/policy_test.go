@@ -280,3 +280,14 @@ func TestNoWakeUpIsMissedUnderPolicies(t *testing.T) {
 		}
 	})
 }
+
+func (w *world) writeKept(kept plan.KeptPod) {
+	if pod := w.pods[kept.Pod.Name]; pod == nil || pod.UID != kept.Pod.UID {
+		return
+	}
+	w.writes++
+	w.editPod(kept.Pod.Name, func(pod *corev1.Pod) {
+		others := slices.DeleteFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == plan.KeptInCondition })
+		pod.Status.Conditions = append(others, corev1.PodCondition{Type: plan.KeptInCondition, Status: corev1.ConditionTrue, Message: kept.Message})
+	})
+}

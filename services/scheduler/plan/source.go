@@ -83,7 +83,7 @@ func (p *Planner) queueOfPod(object *corev1.Pod) string {
 // keepsQueue reports whether a pod's annotations no longer choose its queue. No webhook sees them
 // change, so a pod that runs could otherwise leave its limits, and fill a queue that it may not use.
 func (p *Planner) keepsQueue(m *pod) bool {
-	return p.started && (m.state == placing || m.state == bound)
+	return (p.started || m.keptIn != "") && (m.state == placing || m.state == bound)
 }
 
 // policyKeeps reports whether a pod that runs must stay in its queue, because a move to the other would take it past a policy.

@@ -31,7 +31,7 @@ func Trim(pod *corev1.Pod) *corev1.Pod {
 	*status = corev1.PodStatus{
 		Phase: status.Phase, NominatedNodeName: status.NominatedNodeName,
 		Conditions: keep(status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodScheduled || c.Type == corev1.PodResizePending || c.Type == basalt.PodGroupCondition
+			return c.Type == corev1.PodScheduled || c.Type == corev1.PodResizePending || c.Type == basalt.PodGroupCondition || c.Type == KeptInCondition
 		}),
 		ContainerStatuses: status.ContainerStatuses, InitContainerStatuses: status.InitContainerStatuses,
 		ResourceClaimStatuses: status.ResourceClaimStatuses, ExtendedResourceClaimStatus: status.ExtendedResourceClaimStatus,

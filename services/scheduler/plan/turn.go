@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/basalt-sh/basalt/internal/ordering"
@@ -31,12 +30,11 @@ func (p *Planner) review(g *gangState) {
 		p.forgetGang(g)
 		return
 	}
-	g.spec = p.readSpec(g)
-	if g.queueKnown && slices.ContainsFunc(g.pods, func(m *pod) bool { return p.policyKeeps(m, g.spec.Queue) }) {
-		g.spec.Queue = g.queue.Name
+	if !p.started {
+		p.loadKeptQueue(g)
 	}
-	g.queueKnown = g.queueKnown || g.group != nil || g.key.pod != ""
-	p.moveGang(g, g.spec.Queue)
+	g.spec = p.readSpec(g)
+	p.keepQueue(g)
 	g.members = p.countMembers(g)
 	p.shareClaims(g)
 	if !p.started {

@@ -342,6 +342,9 @@ func (w *world) pass() {
 			})
 		}
 	}
+	for _, kept := range d.Kept {
+		w.writeKept(kept)
+	}
 	for _, a := range d.Announcements {
 		if a.Group != nil && w.gangs[a.Group.Name] != nil {
 			g := w.gangs[a.Group.Name]

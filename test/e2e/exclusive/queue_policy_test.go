@@ -2,11 +2,13 @@ package exclusive
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
@@ -114,6 +116,27 @@ func TestPoliciesHoldWithoutAdmissionAndOverRestarts(t *testing.T) {
 	e.AwaitGroupReason(e.GroupOf(second), scheduling.ReasonQueueCapability, "perNamespace")
 	e.EditQueuePolicy(policy, "{perNamespace: null, namespaceSelector: {matchLabels: {team: a}}}")
 	e.Await(second, "to be forbidden", func() bool { return second.Status.State.Reason == scheduling.ReasonQueueForbidden })
+}
+
+func TestARunningPodThatNamesAnotherQueueStaysInItsOwnAfterARestart(t *testing.T) {
+	e := harness.New(t)
+	e.AddNodes(1, "cpu=4")
+	mine, theirs := e.Queue("mine", vcscheduling.QueueSpec{Capability: harness.Resources("cpu=1")}).Name, e.Queue("theirs", vcscheduling.QueueSpec{}).Name
+	e.AwaitInForce(e.QueuePolicy(theirs, "namespaceSelector: {matchLabels: {team: other}}"))
+	pod := e.Pod("bare")
+	pod.Spec.SchedulerName, pod.Spec.Containers[0].Resources.Requests = "volcano", harness.Resources("cpu=1")
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, vcscheduling.QueueNameAnnotationKey, mine)
+	e.Create(pod)
+	e.Await(pod, "to run in a group", func() bool {
+		return pod.Status.Phase == corev1.PodRunning && pod.Annotations[vcscheduling.KubeGroupNameAnnotationKey] != ""
+	})
+	e.Annotate(pod, vcscheduling.QueueNameAnnotationKey, theirs, vcscheduling.KubeGroupNameAnnotationKey, "missing")
+	e.Await(pod, "to be kept in its queue", func() bool {
+		return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == "basalt.sh/KeptIn" })
+	})
+
+	e.Process("scheduler").Restart()
+	e.AwaitGroupReason(e.GroupOf(e.Job("next").Queue(mine).Task("w", 1).Requests("cpu=1").Create()), scheduling.ReasonQueueCapability, "")
 }
 
 func TestTheServicesRunWithoutTheQueuePolicyCRDAndTakeItUp(t *testing.T) {
