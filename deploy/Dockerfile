@@ -1,5 +1,5 @@
 # One image for each program in cmd/, chosen with --build-arg PROGRAM=controller.
-# The default target compiles it. --target prebuilt takes it from bin/, and pulls nothing.
+# The default target compiles it, and needs BuildKit. --target prebuilt takes it from bin/, and pulls nothing.
 
 FROM scratch AS base
 LABEL org.opencontainers.image.source=https://github.com/basalt-sh/basalt \

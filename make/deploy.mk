@@ -49,6 +49,11 @@ test-charts: last-release ## Check the charts, their NATS configuration and the 
 test-compose: build $(TOOLS)/nats-server ## Run the Compose stack in a Docker of its own (Linux, root)
 	$(DEPLOY_TEST) ./test/compose
 
+.PHONY: test-images
+test-images: build $(TOOLS)/nats-server ## Build the images from source, and run a job on them with Compose (Linux, root)
+	go mod download
+	BASALT_TEST_IMAGES=true $(DEPLOY_TEST) ./test/compose -run FromSource
+
 .PHONY: test-helm
 test-helm: build $(TOOLS)/nats-server ## Install, upgrade and remove the charts on a real node (Linux, root)
 	$(DEPLOY_TEST) ./test/helm -run TestCharts
