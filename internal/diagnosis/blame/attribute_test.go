@@ -133,6 +133,7 @@ func TestAttribute(t *testing.T) {
 		{"a later eviction does not excuse a bug", gangOf(exits(0, 1, bug), exits(5, 143, "").by(diagnosis.PodEvicted)), "p0@n0 code.exception workload victims=0 by log"},
 
 		{"a node confirms hardware", gangOf(exits(0, 1, ecc), exits(1, 1, ecc).sick()), "p1@n1 gpu.ecc hardware victims=0 by log confirmed"},
+		{"even before the pod ends", gangOf(exits(0, 1, timeout), runs(ecc).sick()), "p1@n1 gpu.ecc hardware victims=1 by log confirmed"},
 		{"a node explains a victim", gangOf(exits(0, 1, timeout), exits(1, 1, timeout).sick()), "p1@n1 node.unhealthy hardware victims=1 by kubernetes confirmed"},
 		{"a node explains a hang", gangOf(exits(0, 1, timeout), runs(""), runs("").sick()), "p2@n2 node.unhealthy hardware victims=1 by kubernetes confirmed"},
 		{"a node does not excuse a bug", gangOf(exits(0, 1, bug).sick()), "p0@n0 code.exception workload victims=0 by log"},

@@ -39,7 +39,8 @@ func newGang(members []Member, signatures ending.Signatures) *gang {
 		if a.weight != kubernetesFact {
 			a.weight = a.weigh()
 		}
-		if a.failed() {
+		// A process that has logged a hardware error may outlive its victims.
+		if a.failed() || a.Blame == basalt.BlameHardware {
 			a.confirm()
 		}
 	}
