@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -26,6 +27,19 @@ func TestJobsSurviveMadeUpFaults(t *testing.T) {
 	t.Parallel()
 	s := small(600, 100)
 	judge(t, s, run(t, s))
+}
+
+// The first rounds of reads cover only half of this gang, so they often miss the kubelet that does not answer.
+func TestALargeGangDoesNotPayForDeadNodes(t *testing.T) {
+	t.Parallel()
+	s := scenario{seed: 1, nodes: 64, jobs: 1, gang: 64, length: 10 * day}
+	for i := range 36 {
+		s.faults = append(s.faults, fault{node: 28 + i, start: time.Duration(i) * day / 2, length: time.Hour, symptom: nodeDies})
+	}
+	l := run(t, s)
+	if struck := l.struck[string(nodeDies)]; len(l.violations)+len(l.pastLimit) > 0 || struck < 10 {
+		t.Errorf("it met %d dead nodes, want 10 or more and no charge for any: %v %v", struck, l.violations, l.pastLimit)
+	}
 }
 
 // BenchmarkTrace runs a year of real faults. Its figures are in docs/reliability.md.

@@ -72,6 +72,8 @@ type shape struct {
 func (w *world) drawShape() shape {
 	s := shape{pods: 1, gpus: gpusPerNode, length: w.between(time.Minute, []time.Duration{time.Hour, 8 * time.Hour, day}[w.random.IntN(3)])}
 	switch percent := w.random.IntN(100); {
+	case w.gang > 0:
+		s.pods = w.gang
 	case percent < 60:
 		s.gpus = 1 << w.random.IntN(4)
 	case percent < 70:

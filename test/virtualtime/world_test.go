@@ -36,6 +36,8 @@ type scenario struct {
 	nodes, jobs int
 	length      time.Duration
 	faults      []fault
+	// gang, if set, is the size of every job.
+	gang int
 	// tamper, if set, spoils the controller's inputs.
 	tamper func(*lifecycle.Input)
 }

@@ -206,7 +206,8 @@ func (p *pass) readMore(ctx context.Context, current *inquiry, failures suspects
 // awaitCulprit reports whether it is worth waiting, because only victims have ended so far.
 func (p *pass) awaitCulprit(current *inquiry, failures suspects.Failures, result blame.Result, silent bool) bool {
 	running := slices.ContainsFunc(failures.Suspects, func(suspect suspects.Suspect) bool { return suspect.Running })
-	if !result.OnlyVictims || !running || p.Hurry || failures.Explained || failures.Recoverable || current.lastRound {
+	// In a large gang, the last round may be the first to ask the silent kubelet.
+	if !result.OnlyVictims || !running || p.Hurry || failures.Explained || failures.Recoverable || current.lastRound && !silent {
 		return false
 	}
 	wait := culpritWait
