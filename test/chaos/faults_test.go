@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -50,7 +51,13 @@ func (r *round) faults() []fault {
 		viaProxy("drop replies to writes", r.proxy.droppingReplies),
 		{"expire watches", "proxy", outage, func(*rand.Rand) (func() error, error) { return r.proxy.expireWatches(), nil }},
 		{"delete pods", "pods", 0, r.deletePods},
-		{"replace a node", "nodes", outage, r.replaceNode},
+		{"replace a node", "nodes", 0, r.replaceNode},
+		{"break a GPU that an agent reports", watchedPool, 0, r.breakGPU},
+		{"break a GPU that no agent reports", unwatchedPool, 0, r.makeLemon},
+		{"delete a node of a hard gang", "gang that loses a node", 0, r.loseNodeOfHardGang},
+		{"preempt a hard gang", "gang that is preempted", 0, r.preemptHardGang},
+		{"lose the past use", "past use", 0, r.losePastUse},
+		{"stop history", deploy.History, 0, r.stopHistory},
 	}
 	for _, service := range deploy.AllServices() {
 		faults = append(faults, fault{"kill " + service, service, 0, r.kill(service)})
@@ -83,22 +90,24 @@ func (i *injector) start(f fault, seed uint64) {
 	i.running.Go(func() {
 		target.Lock()
 		defer target.Unlock()
+		i.journal("begin: %s", f.name)
 		heal, err := f.inject(rand.New(rand.NewPCG(seed, 0)))
 		if err == nil {
-			i.note(func() { i.injected = append(i.injected, injection{time.Now(), f.name}) })
+			i.note(func() { i.injected[f.name]++ })
 		}
-		if err == nil && heal != nil {
+		if heal != nil {
 			time.Sleep(f.lasts)
-			err = heal()
+			err = errors.Join(err, heal())
 		}
-		if err != nil {
-			i.T.Errorf("cannot %s: %v", f.name, err)
+		if i.journal("end: %s", f.name); err != nil {
+			i.T.Errorf("%s: cannot %s: %v", time.Now().Format(time.TimeOnly), f.name, err)
 		}
 	})
 }
 
 // signal sends a signal to one of the sandbox's processes, waiting for it if it is being restarted.
 func (r *round) signal(process string, signal syscall.Signal) error {
+	r.journal("signal %s: %s", process, signal)
 	return r.retry(func() error {
 		pid, err := r.Dir.PID(process)
 		if err != nil {
@@ -110,6 +119,7 @@ func (r *round) signal(process string, signal syscall.Signal) error {
 
 // end signals a process and waits until it has ended.
 func (r *round) end(process string, signal syscall.Signal) error {
+	r.journal("signal %s: %s", process, signal)
 	var pid int
 	err := r.retry(func() (err error) {
 		if pid, err = r.Dir.PID(process); err != nil {
@@ -131,7 +141,7 @@ func (r *round) end(process string, signal syscall.Signal) error {
 // leader waits until a replica of a service leads, and returns it.
 func (r *round) leader(service string) (leader string, err error) {
 	err = r.retry(func() error {
-		for _, leader = range r.replicas(service) {
+		for _, leader = range r.processes(service) {
 			if leads, err := r.metric(leader, "leader_election_master_status"); err == nil && leads == 1 {
 				return nil
 			}
@@ -144,7 +154,7 @@ func (r *round) leader(service string) (leader string, err error) {
 // kill prefers the replica that is doing the work.
 func (r *round) kill(service string) func(*rand.Rand) (func() error, error) {
 	return func(random *rand.Rand) (_ func() error, err error) {
-		replicas := r.replicas(service)
+		replicas := r.processes(service)
 		victim := replicas[random.IntN(len(replicas))]
 		if service != "admission" && service != deploy.History && random.IntN(2) == 0 {
 			if victim, err = r.leader(service); err != nil {
@@ -207,12 +217,17 @@ func (r *round) killAPIServer(*rand.Rand) (func() error, error) {
 	}, r.end(layout.APIServer, syscall.SIGKILL)
 }
 
-// pick returns some of the pods that have lately entered a phase. It waits a while for there to be any.
-func (r *round) pick(phase corev1.PodPhase, count int, random *rand.Rand) (pods []checker.Change) {
+// pick returns some of the pods that have lately entered a phase. It waits a while for there to be any, unless they are to have ended.
+func (r *round) pick(phase corev1.PodPhase, count int, random *rand.Rand, also func(checker.Change) bool) (pods []checker.Change) {
 	const latest = 12
+	match := func(pod checker.Change) bool {
+		return pod.Kind == checker.KindPod && pod.Phase == string(phase) && also(pod)
+	}
 	// If there are none, the fault falls on an idle cluster.
 	_ = r.retryFor(pastLease, func() error {
-		if pods = r.recorder.Live(checker.KindPod, func(pod checker.Change) bool { return pod.Phase == string(phase) }); len(pods) == 0 {
+		if phase == corev1.PodSucceeded {
+			pods = r.recorder.Live(checker.KindPod, match)
+		} else if pods = r.recorder.Busy(match); len(pods) == 0 {
 			return errors.New("there are none")
 		}
 		return nil
@@ -226,8 +241,9 @@ func (r *round) pick(phase corev1.PodPhase, count int, random *rand.Rand) (pods 
 // deletePods deletes a few running, finished and pending pods, as a user would.
 func (r *round) deletePods(random *rand.Rand) (func() error, error) {
 	for _, phase := range []corev1.PodPhase{corev1.PodRunning, corev1.PodSucceeded, corev1.PodPending} {
-		for _, pod := range r.pick(phase, 3, random) {
-			if err := r.remove(&corev1.Pod{ObjectMeta: r.Meta(pod.Name)}); err != nil {
+		for _, pod := range r.pick(phase, 3, random, func(pod checker.Change) bool { return !strings.HasPrefix(pod.Name, targetPrefix) }) {
+			r.journal("delete pod %s, which is %s", pod.Name, phase)
+			if err := r.remove(&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}); err != nil {
 				return nil, err
 			}
 		}
@@ -235,15 +251,27 @@ func (r *round) deletePods(random *rand.Rand) (func() error, error) {
 	return nil, nil
 }
 
-// replaceNode deletes a node, a busy one if there is one, and brings one of another name.
+// replaceNode replaces a node in a rack, a busy one if there is one.
 func (r *round) replaceNode(random *rand.Rand) (func() error, error) {
-	i := random.IntN(len(r.nodes))
-	for _, pod := range r.pick(corev1.PodRunning, 1, random) {
-		i = max(0, slices.IndexFunc(r.nodes, func(node *corev1.Node) bool { return node.Name == pod.Pod.Node }))
+	node := r.recorder.Live(checker.KindNode, func(node checker.Change) bool { return r.inRack(node.Name) })[0].Name
+	for _, pod := range r.pick(corev1.PodRunning, 1, random, func(pod checker.Change) bool { return r.inRack(pod.Pod.Node) }) {
+		node = pod.Pod.Node
 	}
-	gone := r.nodes[i]
-	r.nodes[i] = newNode(gone.Name + "x")
-	return func() error { return r.create(r.nodes[i]) }, r.remove(gone)
+	return nil, r.replace(node, outage)
+}
+
+// replace deletes a node with its pods, unless another fault has, and after a while brings one of another name.
+func (r *round) replace(node string, after time.Duration) error {
+	var already bool
+	if r.note(func() { already, r.replaced[node] = r.replaced[node], true }); already {
+		return nil
+	}
+	r.journal("delete node %s", node)
+	if err := r.remove(&corev1.Node{ObjectMeta: named(node)}); err != nil {
+		return err
+	}
+	time.Sleep(after)
+	return r.create(r.newNode(fmt.Sprint(slotOf(node), "-r", r.serial.Add(1))))
 }
 
 func (r *round) remove(object client.Object) error {

@@ -5,17 +5,21 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"os"
+	"os/signal"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go"
-	corev1 "k8s.io/api/core/v1"
+	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -27,57 +31,103 @@ import (
 
 const (
 	releaseAfter = 20 * time.Second
-	// failovers allows for a deadline that falls while no scheduler leads, several times in a row.
-	failovers    = 100 * time.Second
+	// takeovers allows for what each new leader must read and redo, several times in a row.
+	takeovers    = 100 * time.Second
 	pollInterval = 200 * time.Millisecond
-	// patience bounds a wait for something that a fault may be delaying.
-	patience = 5 * time.Minute
 )
+
+// errFinal marks an error that waiting cannot mend.
+var errFinal = errors.New("that is final")
+
+// options say how to start a round.
+type options struct {
+	seed     uint64
+	replicas int
+	// size multiplies the nodes and the queues' limits.
+	size int
+	// env holds further settings of the services.
+	env []string
+}
 
 // round is a sandbox of its own whose services reach the API server through a proxy, and all that is known of it.
 type round struct {
 	*harness.Env
-	proxy    *proxy
-	recorder *checker.Recorder
-	nodes    []*corev1.Node
+	options
+	// patience bounds a wait for something that a fault may be delaying.
+	patience time.Duration
+	// uninterrupted ends with SIGINT or SIGTERM. Every wait then gives up, so that the round is still judged and its record kept.
+	uninterrupted context.Context
+	proxy         *proxy
+	balancer      balancer
+	recorder      *checker.Recorder
+	faultLog      *log.Logger
+	// slots holds the labels of each place for a node.
+	slots map[string]map[string]string
+	// serial makes names unique.
+	serial atomic.Int64
 
 	// mutex guards what faults write from the background.
-	mutex    sync.Mutex
-	rules    checker.Rules
-	wiped    []checker.Event
-	injected []injection
+	mutex sync.Mutex
+	rules checker.Rules
+	// wiped are the events of the stores that were wiped, and events all that were last read.
+	wiped, events []checker.Event
+	// injected counts the faults by name, and replaced holds the nodes that have been deleted.
+	injected map[string]int
+	replaced map[string]bool
 }
 
-type injection struct {
-	at   time.Time
-	name string
-}
-
-func newRound(t *testing.T, seed uint64, replicas int) *round {
-	sandbox := harness.Start(t, harness.Options{Args: []string{fmt.Sprint("--replicas=", replicas)}, Env: []string{
+func newRound(t *testing.T, o options) *round {
+	sandbox := harness.Start(t, harness.Options{Args: []string{fmt.Sprint("--replicas=", o.replicas)}, Env: append([]string{
 		"BASALT_PREEMPTION=true", "BASALT_RELEASE_AFTER=" + releaseAfter.String(), "BASALT_RESTART_BACKOFF_MAX=2s",
+		"BASALT_TOPOLOGY_KEYS=" + checker.RackLabel, "BASALT_SICK_NODE_COOLDOWN=10s",
 		// Many jobs lack their image on purpose, which the breaker would take for an outage of the registry.
 		"BASALT_BREAKER_THRESHOLD=0",
-	}})
-	r := &round{Env: sandbox.NewEnv(t), rules: checker.Rules{PartialGang: releaseAfter + failovers}}
-	r.Unpinned = true
-	var err error
-	r.proxy, err = newProxy(r.Config, seed)
+	}, o.env...)})
+	ctx, cancel := context.WithCancel(context.Background())
+	t.Cleanup(cancel)
+	uninterrupted, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
+	t.Cleanup(stop)
+	patience := time.Duration(setting(t, "CHAOS_PATIENCE", 600)) * time.Second
+	r := &round{
+		// NewEnv would delete every Job and pod at the end, which takes minutes and destroys the evidence.
+		Env:     &harness.Env{Sandbox: sandbox, T: t, Ctx: ctx, Namespace: lab, Timeout: patience, Unpinned: true},
+		options: o, patience: patience, uninterrupted: uninterrupted, rules: checker.Rules{PartialGang: releaseAfter + takeovers},
+		injected: map[string]int{}, replaced: map[string]bool{},
+	}
+	faultLog, err := os.Create(r.Dir.Log("faults"))
+	r.Must(err)
+	t.Cleanup(func() { _ = faultLog.Close() })
+	r.faultLog = log.New(faultLog, "", log.Ltime|log.Lmicroseconds)
+	r.proxy, err = newProxy(r.Config, o.seed)
 	r.Must(err)
 	t.Cleanup(r.proxy.close)
+	if o.replicas > 1 {
+		r.addAdmissionReplica()
+	}
+	r.routeThroughProxy()
+	r.recorder, err = checker.Record(r.Ctx, r.Config, layout.Namespace)
+	r.Must(err)
+	t.Cleanup(func() {
+		if t.Failed() {
+			r.keep()
+		}
+	})
+	r.Must(r.retry(r.servicesAnswer))
+	r.furnish()
+	return r
+}
+
+func (r *round) routeThroughProxy() {
+	var restarting errgroup.Group
 	for _, service := range deploy.AllServices() {
 		kubeconfig := r.Dir.Kubeconfig(service + "-proxied")
 		r.Must(r.proxy.redirect(r.Dir.Kubeconfig(service), kubeconfig))
-		for _, process := range r.replicas(service) {
+		for _, process := range r.processes(service) {
 			r.Must(layout.WriteFile(r.Dir.ArgsFile(process), []byte("--kubeconfig="+kubeconfig)))
-			r.Must(r.end(process, syscall.SIGTERM))
+			restarting.Go(func() error { return r.end(process, syscall.SIGTERM) })
 		}
 	}
-	r.recorder, err = checker.Record(r.Ctx, r.Config, r.Namespace)
-	r.Must(err)
-	r.furnish()
-	r.Must(r.retry(r.servicesAnswer))
-	return r
+	r.Must(restarting.Wait())
 }
 
 func (r *round) note(write func()) {
@@ -88,14 +138,14 @@ func (r *round) note(write func()) {
 
 // retry repeats something until it works, and returns its last error if it never does.
 func (r *round) retry(try func() error) error {
-	return r.retryFor(patience, try)
+	return r.retryFor(r.patience, try)
 }
 
 func (r *round) retryFor(limit time.Duration, try func() error) (last error) {
 	// The last error says more than the timeout would.
-	_ = wait.PollUntilContextTimeout(r.Ctx, pollInterval, limit, true, func(context.Context) (bool, error) {
+	_ = wait.PollUntilContextTimeout(r.uninterrupted, pollInterval, limit, true, func(context.Context) (bool, error) {
 		last = try()
-		return last == nil, nil
+		return last == nil || errors.Is(last, errFinal), nil
 	})
 	return last
 }
@@ -110,15 +160,18 @@ func (r *round) create(objects ...client.Object) error {
 	return nil
 }
 
-func (r *round) submit(workloads ...workload) {
+func (r *round) submit(workloads ...workload) error {
 	for _, w := range workloads {
-		r.Must(r.create(w.objects...))
+		if err := r.create(w.objects...); err != nil {
+			return fmt.Errorf("submit %s: %w", w.promise.Name, err)
+		}
 		r.note(func() { r.rules.Promises = append(r.rules.Promises, w.promise) })
 	}
+	return nil
 }
 
-// replicas names the processes of a service.
-func (r *round) replicas(service string) []string {
+// processes names the replicas of a service.
+func (r *round) processes(service string) []string {
 	if _, err := os.Stat(r.Dir.HTTPFile(service + "-2")); err != nil {
 		return []string{service}
 	}
@@ -157,7 +210,7 @@ func (r *round) metric(process, name string) (float64, error) {
 
 func (r *round) servicesAnswer() error {
 	for _, service := range deploy.AllServices() {
-		for _, process := range r.replicas(service) {
+		for _, process := range r.processes(service) {
 			if _, err := r.get(process, "/readyz"); err != nil {
 				return err
 			}
@@ -176,29 +229,34 @@ func (r *round) natsAnswers() error {
 	return err
 }
 
-func (r *round) unfinished() int {
-	running := func(c checker.Change) bool { return !c.Ended() }
-	return r.recorder.Count(checker.KindJob, running) + r.recorder.Count(checker.KindFlow, running)
+// settle waits until all work has ended and been cleaned up, for as long as that makes progress.
+func (r *round) settle() error {
+	busy := func() int { return len(r.recorder.Busy(func(checker.Change) bool { return true })) }
+	unseen := func(p checker.Promise) bool { return r.recorder.Workload(p.Kind, p.Name).UID == "" }
+	for {
+		before := r.recorder.Unfinished()
+		err := r.retry(func() error {
+			if count := busy(); count > 0 || slices.ContainsFunc(r.rules.Promises, unseen) {
+				return fmt.Errorf("%d objects have yet to end or to be cleaned up", count)
+			}
+			return nil
+		})
+		if err == nil || r.recorder.Unfinished() >= before {
+			return err
+		}
+	}
 }
 
-// judge waits for all work to end, up to a limit, and then has the record checked.
-func (r *round) judge(limit time.Duration) (history checker.History, violations []checker.Violation) {
-	// Whatever has not settled in time is for the checker to name.
-	_ = r.retryFor(limit, func() error {
-		busy := r.unfinished()
-		for _, kind := range []string{checker.KindPod, checker.KindGroup, checker.KindJob, checker.KindFlow} {
-			busy += r.recorder.Count(kind, checker.LeftOver)
-		}
-		if last := r.rules.Promises[len(r.rules.Promises)-1]; busy > 0 || r.recorder.Count(last.Kind, func(c checker.Change) bool { return c.Name == last.Name }) == 0 {
-			return errors.New("still busy")
-		}
-		return nil
-	})
+// judge has the record checked.
+func (r *round) judge() (history checker.History, violations []checker.Violation) {
 	history = r.recorder.History()
-	r.Must(r.retry(func() (err error) {
+	if err := r.retry(func() (err error) {
 		history.Events, err = checker.ReadEvents(r.Ctx, r.NATSURL)
 		return err
-	}))
+	}); err != nil {
+		r.T.Errorf("the events cannot be read: %v", err)
+	}
 	history.Events = append(history.Events, r.wiped...)
+	r.events = history.Events
 	return history, checker.Check(history, r.rules)
 }

@@ -4,37 +4,70 @@ import (
 	"errors"
 	"fmt"
 	"os/exec"
+	"syscall"
 	"time"
+
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/basalt-sh/basalt/deploy"
 	"github.com/basalt-sh/basalt/test/chaos/checker"
 	"github.com/basalt-sh/basalt/test/harness"
 )
 
-// judgeTotals asks the history service as a user would, until it has caught up, and has its totals checked.
-func (r *round) judgeTotals(history checker.History) (violations []checker.Violation) {
-	ask := func(command string) ([]byte, error) {
-		return exec.CommandContext(r.Ctx, harness.Binary("basalt"), command, "--kubeconfig", r.Kubeconfig, "-n", r.Namespace, "-o", "json").Output()
+// askHistory reads all that the history service shows to the user of a kubeconfig.
+func (r *round) askHistory(kubeconfig string) (checker.Totals, error) {
+	var answers [2][]byte
+	for i, command := range []string{"history", "report"} {
+		var err error
+		answers[i], err = exec.CommandContext(r.Ctx, harness.Binary("basalt"), command, "--kubeconfig", kubeconfig, "-A", "-o", "json").Output()
+		if failed := (*exec.ExitError)(nil); errors.As(err, &failed) {
+			return checker.Totals{}, fmt.Errorf("basalt %s: %s", command, failed.Stderr)
+		} else if err != nil {
+			return checker.Totals{}, err
+		}
 	}
+	return checker.ReadTotals(answers[0], answers[1])
+}
+
+// compareTotals has the checker judge what history shows an administrator and the guest.
+func (r *round) compareTotals(history checker.History) (checker.Comparison, []checker.Violation, error) {
+	config, err := clientcmd.LoadFromFile(r.Kubeconfig)
+	if err != nil {
+		return checker.Comparison{}, nil, err
+	}
+	for _, user := range config.AuthInfos {
+		user.Impersonate = guest
+	}
+	writeErr := clientcmd.WriteToFile(*config, r.Dir.Kubeconfig(guest))
+	all, allErr := r.askHistory(r.Kubeconfig)
+	view, viewErr := r.askHistory(r.Dir.Kubeconfig(guest))
+	if err := errors.Join(writeErr, allErr, viewErr); err != nil {
+		return checker.Comparison{}, nil, err
+	}
+	compared, violations := checker.CheckTotals(history, all)
+	return compared, append(violations, checker.CheckView(view, all, guest)...), nil
+}
+
+// judgeTotals compares them until history has caught up.
+func (r *round) judgeTotals(history checker.History) (compared checker.Comparison, violations []checker.Violation) {
 	// A job whose last events went with a wiped store is marked at the next catch-up, which a start brings on.
-	r.Process(deploy.History).Crash()
-	var compared checker.Comparison
-	err := r.retryFor(time.Minute, func() error {
-		jobs, jobsErr := ask("history")
-		report, reportErr := ask("report")
-		totals, err := checker.ReadTotals(jobs, report)
-		if err = errors.Join(jobsErr, reportErr, err); err != nil {
-			return err
-		}
-		if compared, violations = checker.CheckTotals(history, totals); len(violations) > 0 {
-			return fmt.Errorf("%d totals differ", len(violations))
-		}
-		return nil
-	})
-	if len(violations) == 0 {
-		r.Must(err)
+	if err := r.end(deploy.History, syscall.SIGKILL); err != nil {
+		r.T.Error(err)
 	}
-	r.T.Logf("history's jobs: %d exact, %d within bounds and %d not seen whole; %g CPU-seconds, where the pods allow %g to %g",
-		compared.Exact, compared.Bounded, compared.Unseen, compared.Recorded, compared.Least, compared.Most)
-	return violations
+	var err error
+	for began := time.Now(); ; {
+		asked := time.Now()
+		if err = r.retry(r.servicesAnswer); err == nil {
+			compared, violations, err = r.compareTotals(history)
+		}
+		if err == nil && len(violations) == 0 || time.Since(began) > r.patience/3 || r.uninterrupted.Err() != nil {
+			break
+		}
+		// The answers are large after a long round, and history needs the CPU more.
+		time.Sleep(pollInterval + time.Since(asked))
+	}
+	if err != nil {
+		r.T.Errorf("history does not answer: %v", err)
+	}
+	return compared, violations
 }

@@ -1,6 +1,8 @@
 package checker
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,18 +15,30 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// ReadEvents returns the numbered events that a new subscriber gets when it asks the bus for everything.
-func ReadEvents(ctx context.Context, url string, options ...nats.Option) ([]Event, error) {
+// ReadEvents returns those that are numbered or quote a log, of the events that a new subscriber gets when it asks the bus for everything.
+func ReadEvents(ctx context.Context, url string, options ...nats.Option) (events []Event, err error) {
 	connection, err := nats.Connect(url, append(options, nats.Timeout(time.Minute))...)
 	if err != nil {
 		return nil, err
 	}
 	defer connection.Close()
-	streams, err := jetstream.New(connection)
+	streams, err := jetstream.New(connection, jetstream.WithDefaultTimeout(time.Minute))
 	if err != nil {
 		return nil, err
 	}
-	name, err := streams.StreamNameBySubject(ctx, "basalt.v1.job.>")
+	for _, subject := range []string{"basalt.v1.job.>", "basalt.v1.signal.>"} {
+		found, err := readStream(ctx, streams, subject)
+		if err != nil {
+			return nil, err
+		}
+		events = append(events, found...)
+	}
+	return events, nil
+}
+
+// readStream reads the whole of the stream that holds a subject.
+func readStream(ctx context.Context, streams jetstream.JetStream, subject string) (events []Event, err error) {
+	name, err := streams.StreamNameBySubject(ctx, subject)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, nil
 	} else if err != nil {
@@ -39,9 +53,8 @@ func ReadEvents(ctx context.Context, url string, options ...nats.Option) ([]Even
 		return nil, err
 	}
 	defer messages.Stop()
-	var events []Event
 	for range consumer.CachedInfo().NumPending {
-		message, err := messages.Next(jetstream.NextContext(ctx))
+		message, err := messages.Next(jetstream.NextMaxWait(time.Minute))
 		if err != nil {
 			return nil, err
 		}
@@ -49,7 +62,7 @@ func ReadEvents(ctx context.Context, url string, options ...nats.Option) ([]Even
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", message.Subject(), err)
 		}
-		if event.Sequence > 0 {
+		if event.Sequence > 0 || event.QuotesLog {
 			events = append(events, event)
 		}
 	}
@@ -61,11 +74,11 @@ func decode(body []byte) (Event, error) {
 		ID, Type, Sequence string
 		Data               struct{ Object struct{ UID string } }
 	}
-	if err := json.Unmarshal(body, &wire); err != nil || wire.Sequence == "" {
+	if err := json.Unmarshal(body, &wire); err != nil {
 		return Event{}, err
 	}
-	sequence, err := strconv.ParseInt(wire.Sequence, 10, 64)
-	return Event{ID: wire.ID, Type: wire.Type, Object: wire.Data.Object.UID, Sequence: sequence}, err
+	sequence, err := strconv.ParseInt(cmp.Or(wire.Sequence, "0"), 10, 64)
+	return Event{ID: wire.ID, Type: wire.Type, Object: wire.Data.Object.UID, Sequence: sequence, QuotesLog: bytes.Contains(body, []byte(LogMark))}, err
 }
 
 // ReadWipedEvents returns the events in a JetStream store that has been taken away from its server.

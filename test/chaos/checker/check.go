@@ -3,7 +3,6 @@ package checker
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 )
@@ -24,6 +23,15 @@ const (
 	EventsArrive    Guarantee = "guaranteed events arrive"
 	TotalsAgree     Guarantee = "history's totals agree"
 	NothingLeftOver Guarantee = "nothing is left over"
+
+	// These are the invariants 13 to 18 of docs/architecture.md.
+
+	LogsHaveLimitedPower Guarantee = "a log has limited power"
+	FreeRestartsRunOut   Guarantee = "free restarts run out"
+	PoliciesKeepMeaning  Guarantee = "a policy does what it always did"
+	HardTopologyHolds    Guarantee = "a hard topology is never relaxed"
+	PastUseOnlyOrders    Guarantee = "past use decides only who goes first"
+	HistoryOnlyReads     Guarantee = "history is a reader"
 )
 
 // Violation is evidence that a guarantee was broken.
@@ -35,12 +43,16 @@ type Violation struct {
 type judge struct {
 	History
 	Rules
+	// stories holds the story of each workload, by kind and name.
+	stories map[[2]string]*story
+	// nodes holds all that was ever seen of each node, by name. No name is used twice.
+	nodes      map[string]*nodeLife
 	violations []Violation
 }
 
 // Check returns every violation in the history of a round that has been given time to settle.
 func Check(history History, rules Rules) []Violation {
-	j := &judge{History: history, Rules: rules}
+	j := newJudge(history, rules)
 	j.outcomes()
 	j.reruns()
 	j.capacity()
@@ -48,6 +60,12 @@ func Check(history History, rules Rules) []Violation {
 	j.partialGangs()
 	j.events()
 	j.leftovers()
+	j.logs()
+	j.freeRestarts()
+	j.policies()
+	j.topologies()
+	j.sharing()
+	j.outages()
 	slices.SortFunc(j.violations, func(a, b Violation) int {
 		return cmp.Or(cmp.Compare(a.Guarantee, b.Guarantee), cmp.Compare(a.Evidence, b.Evidence))
 	})
@@ -58,47 +76,29 @@ func (j *judge) report(guarantee Guarantee, format string, args ...any) {
 	j.violations = append(j.violations, Violation{guarantee, fmt.Sprintf(format, args...)})
 }
 
-// story is the changes of one Job or JobFlow, and of its pods.
-type story struct{ own, pods []Change }
-
-// stories returns the story of each Job and JobFlow, by kind and name.
-func (j *judge) stories() map[[2]string]*story {
-	byName, byUID := map[[2]string]*story{}, map[string]*story{}
-	for _, change := range j.Changes {
-		if key := [2]string{change.Kind, change.Name}; change.Kind == KindJob || change.Kind == KindFlow {
-			byName[key] = cmp.Or(byName[key], &story{})
-			byName[key].own, byUID[change.UID] = append(byName[key].own, change), byName[key]
-		}
-	}
-	for _, change := range j.Changes {
-		if s := byUID[change.Pod.Job]; s != nil {
-			s.pods = append(s.pods, change)
-		}
-	}
-	return byName
-}
-
 func (j *judge) outcomes() {
-	stories := j.stories()
 	for _, promise := range j.Promises {
-		s := stories[[2]string{promise.Kind, promise.Name}]
+		s := j.stories[[2]string{promise.Kind, promise.Name}]
 		if s == nil {
 			j.report(SameOutcome, "%s %s was never seen", promise.Kind, promise.Name)
 			continue
 		}
-		last := s.own[len(s.own)-1]
-		if last.Phase != promise.Phase || promise.Reason != "" && last.Reason != promise.Reason {
-			j.report(SameOutcome, "%s %s is %s (%s), want %s (%s)", promise.Kind, promise.Name, last.Phase, last.Reason, promise.Phase, promise.Reason)
+		if promise.WaitsWith != "" {
 			continue
 		}
-		end := s.own[slices.IndexFunc(s.own, Change.Ended)]
+		last := s.last()
+		if last.Phase != promise.Phase || promise.Reason != "" && last.Reason != promise.Reason {
+			j.report(SameOutcome, "%s %s is %s (%s), want %s (%s): %s", promise.Kind, promise.Name, last.Phase, last.Reason, promise.Phase, promise.Reason, last.Message)
+			continue
+		}
+		end, _ := s.end()
 		if end.Phase != last.Phase {
 			j.report(SameOutcome, "%s %s ended %s and then %s", promise.Kind, promise.Name, end.Phase, last.Phase)
 		}
-		if promise.Kind == KindJob {
-			j.deadline(promise, s, end)
-			j.retries(promise, s, end)
+		if last.Retries > promise.Retries || last.Retries < promise.Retries && !promise.MaySpendFewer {
+			j.report(ExactRetries, "Job %s counts %d retries, want %d", promise.Name, last.Retries, promise.Retries)
 		}
+		j.deadline(promise, s, end)
 	}
 }
 
@@ -114,35 +114,6 @@ func (j *judge) deadline(promise Promise, s *story, end Change) {
 	}
 	if waited := end.Seen.Sub(bound); waited < promise.Deadline {
 		j.report(NeverEarly, "Job %s failed after %s of %s", promise.Name, waited.Round(time.Millisecond), promise.Deadline)
-	}
-}
-
-// retries compares the promise with the Job's own count, and with the runs in which a pod was seen to fail.
-func (j *judge) retries(promise Promise, s *story, end Change) {
-	if counted := s.own[len(s.own)-1].Retries; counted != promise.Retries {
-		j.report(ExactRetries, "Job %s counts %d retries, want %d", promise.Name, counted, promise.Retries)
-	}
-	if promise.Reason != "container.failed" {
-		return
-	}
-	// Where a failure and a disruption meet in one run, either may be what ended it.
-	failed, disrupted := map[string]bool{}, map[string]bool{}
-	restarting := map[string]bool{}
-	for _, pod := range s.pods {
-		run := pod.Pod.Run
-		switch {
-		case pod.Pod.Disrupted && !restarting[run]:
-			disrupted[run] = true
-		case pod.Phase == "Failed" && !pod.Pod.Disrupted:
-			failed[run], restarting[run] = true, true
-		}
-	}
-	certain := maps.Clone(failed)
-	maps.DeleteFunc(certain, func(run string, _ bool) bool { return disrupted[run] })
-	maps.Copy(failed, disrupted)
-	attempts := int(promise.Retries) + 1
-	if !j.gapWithin(s.own[0].Version, end.Version) && (len(certain) > attempts+promise.FreeRestarts || len(failed) < attempts) {
-		j.report(ExactRetries, "Job %s failed in %d to %d runs, want %d and at most %d more", promise.Name, len(certain), len(failed), attempts, promise.FreeRestarts)
 	}
 }
 
@@ -170,6 +141,9 @@ func (j *judge) reruns() {
 func (j *judge) events() {
 	heard := map[string]map[int64]Event{}
 	for _, event := range j.Events {
+		if event.Sequence == 0 {
+			continue
+		}
 		if heard[event.Object] == nil {
 			heard[event.Object] = map[int64]Event{}
 		}
@@ -207,7 +181,7 @@ func LeftOver(c Change) bool {
 	case c.Kind == KindPod:
 		return !c.Ended() || c.Pod.Finalizers > 0
 	}
-	return c.Kind == KindGroup || c.Unsent > 0
+	return c.Kind == KindGroup && !c.Foreign || c.Unsent > 0
 }
 
 func (j *judge) leftovers() {

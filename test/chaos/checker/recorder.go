@@ -19,15 +19,19 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-const reconnectDelay = 100 * time.Millisecond
+const reconnectDelay = 250 * time.Millisecond
 
-// Recorder watches one namespace, and the cluster's nodes and volumes.
+// Recorder watches a cluster's workloads, nodes and volumes, and the services' Leases.
 // It is not built on informers, which hide that they have missed something.
 type Recorder struct {
 	mutex   sync.Mutex
 	history History
 	// live holds the objects that exist, by kind and then UID.
 	live map[string]map[string]Change
+	// busy holds those that have yet to end or to be cleaned up. It stays small however long the round is.
+	busy map[string]Change
+	// workloads holds the last state of each workload, by kind and name.
+	workloads map[[2]string]Change
 }
 
 // source lists and watches one kind.
@@ -48,9 +52,11 @@ func sourceOf[List runtime.Object](kind string, client interface {
 	return source{kind: kind, list: list, watch: client.Watch}
 }
 
-// Record starts recording, until ctx ends.
-func Record(ctx context.Context, config *rest.Config, namespace string) (*Recorder, error) {
-	builtIn, err := kubernetes.NewForConfig(config)
+// Record starts recording, until ctx ends. No two workloads of one kind may have the same name, even in different namespaces.
+func Record(ctx context.Context, config *rest.Config, leaseNamespace string) (*Recorder, error) {
+	compact := rest.CopyConfig(config)
+	compact.ContentType = runtime.ContentTypeProtobuf
+	builtIn, err := kubernetes.NewForConfig(compact)
 	if err != nil {
 		return nil, err
 	}
@@ -59,11 +65,14 @@ func Record(ctx context.Context, config *rest.Config, namespace string) (*Record
 		return nil, err
 	}
 	volcano := func(group, version, resource string) dynamic.ResourceInterface {
-		return custom.Resource(schema.GroupVersionResource{Group: group + ".volcano.sh", Version: version, Resource: resource}).Namespace(namespace)
+		return custom.Resource(schema.GroupVersionResource{Group: group + ".volcano.sh", Version: version, Resource: resource})
 	}
-	r := &Recorder{live: map[string]map[string]Change{}}
+	r := &Recorder{live: map[string]map[string]Change{}, busy: map[string]Change{}, workloads: map[[2]string]Change{}}
 	for _, s := range []source{
-		sourceOf(KindPod, builtIn.CoreV1().Pods(namespace)),
+		sourceOf(KindPod, builtIn.CoreV1().Pods(metav1.NamespaceAll)),
+		sourceOf(KindBatchJob, builtIn.BatchV1().Jobs(metav1.NamespaceAll)),
+		sourceOf(KindLease, builtIn.CoordinationV1().Leases(leaseNamespace)),
+		sourceOf(KindNodeRecord, custom.Resource(schema.GroupVersionResource{Group: "basalt.sh", Version: "v1alpha1", Resource: "noderecords"})),
 		sourceOf(KindNode, builtIn.CoreV1().Nodes()),
 		sourceOf(KindVolume, builtIn.CoreV1().PersistentVolumes()),
 		sourceOf(KindJob, volcano("batch", "v1alpha1", "jobs")),
@@ -160,13 +169,32 @@ func (r *Recorder) add(change Change) {
 	if r.live[change.Kind][change.UID] = change; change.Gone {
 		delete(r.live[change.Kind], change.UID)
 	}
+	if LeftOver(change) || change.isWorkload() && !change.Gone && !change.Ended() {
+		r.busy[change.UID] = change
+	} else {
+		delete(r.busy, change.UID)
+	}
+	if change.isWorkload() {
+		r.workloads[[2]string{change.Kind, change.Name}] = change
+	}
 }
 
-// Live returns the objects of a kind that exist now and match.
-func (r *Recorder) Live(kind string, match func(Change) bool) (matches []Change) {
+// Live returns the objects of a kind that exist now and match. It looks at every one, so waits use Busy.
+func (r *Recorder) Live(kind string, match func(Change) bool) []Change {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	for _, change := range r.live[kind] {
+	return matching(r.live[kind], match)
+}
+
+// Busy returns the objects that have yet to end or to be cleaned up, and match.
+func (r *Recorder) Busy(match func(Change) bool) []Change {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return matching(r.busy, match)
+}
+
+func matching(objects map[string]Change, match func(Change) bool) (matches []Change) {
+	for _, change := range objects {
 		if match(change) {
 			matches = append(matches, change)
 		}
@@ -174,9 +202,16 @@ func (r *Recorder) Live(kind string, match func(Change) bool) (matches []Change)
 	return matches
 }
 
-// Count returns how many objects Live would return.
-func (r *Recorder) Count(kind string, match func(Change) bool) int {
-	return len(r.Live(kind, match))
+// Unfinished returns how many workloads have yet to end.
+func (r *Recorder) Unfinished() int {
+	return len(r.Busy(func(c Change) bool { return c.isWorkload() && !c.Ended() }))
+}
+
+// Workload returns the last state of a workload, or nothing if it has not been seen.
+func (r *Recorder) Workload(kind, name string) Change {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return r.workloads[[2]string{kind, name}]
 }
 
 // History returns the record so far, without the events.
