@@ -21,9 +21,10 @@ import (
 	"github.com/basalt-sh/basalt/test/harness"
 )
 
-// balancer stands in for admission's Service. It gives each connection to the next replica that takes it.
+// balancer stands in for admission's Service. It gives each connection to the next replica that is ready.
 type balancer struct {
 	replicas [2]string
+	ready    func(replica int) bool
 	// served counts each replica's connections.
 	served [2]atomic.Int64
 }
@@ -41,6 +42,9 @@ func (b *balancer) serve(listener net.Listener, first int) {
 func (b *balancer) forward(caller net.Conn, turn int) {
 	defer caller.Close()
 	for _, i := range []int{turn % 2, (turn + 1) % 2} {
+		if !b.ready(i) {
+			continue
+		}
 		replica, err := net.Dial("tcp", b.replicas[i])
 		if err != nil {
 			continue
@@ -80,6 +84,10 @@ func (r *round) addAdmissionReplica() {
 	direct, err := url.Parse(*mutating.Webhooks[0].ClientConfig.URL)
 	r.Must(err)
 	r.balancer.replicas = [2]string{direct.Host, webhookAddress}
+	r.balancer.ready = func(replica int) bool {
+		_, err := r.get([]string{"admission", name}[replica], "/readyz")
+		return err == nil
+	}
 	// The API server keeps one connection to an address. With an address for each configuration, both replicas work at once.
 	for i, configuration := range []client.Object{mutating, validating} {
 		listener, err := net.Listen("tcp", netip.AddrPortFrom(first.Addr(), 0).String())

@@ -34,6 +34,7 @@ const (
 	// takeovers allows for what each new leader must read and redo, several times in a row.
 	takeovers    = 100 * time.Second
 	pollInterval = 200 * time.Millisecond
+	submitters   = 8
 )
 
 // errFinal marks an error that waiting cannot mend.
@@ -160,14 +161,20 @@ func (r *round) create(objects ...client.Object) error {
 	return nil
 }
 
+// submit creates the workloads side by side, as each can take a second on a busy machine.
 func (r *round) submit(workloads ...workload) error {
+	var submitting errgroup.Group
+	submitting.SetLimit(submitters)
 	for _, w := range workloads {
-		if err := r.create(w.objects...); err != nil {
-			return fmt.Errorf("submit %s: %w", w.promise.Name, err)
-		}
-		r.note(func() { r.rules.Promises = append(r.rules.Promises, w.promise) })
+		submitting.Go(func() error {
+			if err := r.create(w.objects...); err != nil {
+				return fmt.Errorf("submit %s: %w", w.promise.Name, err)
+			}
+			r.note(func() { r.rules.Promises = append(r.rules.Promises, w.promise) })
+			return nil
+		})
 	}
-	return nil
+	return submitting.Wait()
 }
 
 // processes names the replicas of a service.
