@@ -178,6 +178,25 @@ func TestACrashLoopIsOneIncidentNamedForItsLatestExit(t *testing.T) {
 	r.expectVerdict("container.crash-backoff Fail", 13*time.Minute+2*time.Second)
 }
 
+func TestNoRuleTakesAnExitThatIsHeardBeforeThePodIsSeenToEnd(t *testing.T) {
+	exited := corev1.ContainerStatus{Name: "main", State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1}}}
+	for reason, cause := range map[string]string{"Error": "container.failed", "OOMKilled": "limit.oom-killed"} {
+		for _, seen := range []corev1.ContainerStatus{waiting("main", "ContainerCreating"), exited} {
+			for _, policy := range []corev1.RestartPolicy{corev1.RestartPolicyNever, corev1.RestartPolicyOnFailure} {
+				r := newRig(t, basalt.FailureRule{Cause: cause, Action: basalt.ActionFail})
+				pod := r.pod("a")
+				pod.Spec.RestartPolicy, pod.Status.ContainerStatuses[0] = policy, seen
+				r.hear(signalOf(pod, events.OriginTerminated, reason, "", r.Now))
+				if r.pass(time.Minute); policy == corev1.RestartPolicyNever {
+					r.expectOpen()
+				} else {
+					r.expectVerdict(cause+" Fail", 0)
+				}
+			}
+		}
+	}
+}
+
 func TestASilentNodeIsRetried(t *testing.T) {
 	r := newRig(t)
 	r.pod("a").Status.ContainerStatuses = nil

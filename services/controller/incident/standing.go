@@ -6,8 +6,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
+	"github.com/basalt-sh/basalt/internal/podstate"
 	"github.com/basalt-sh/basalt/pkg/events"
 )
 
@@ -77,7 +79,7 @@ func (s *Situation) standing(pod *corev1.Pod, reports []Report) []Report {
 	var standing []Report
 	for _, r := range reports {
 		live.Container = r.Container
-		if isTrouble(r) && !hasPassed(pod, stageOf(r), r.Container) && !diagnosis.Cleared(r.Cause, live) && !s.wasFound(r) &&
+		if isTrouble(r) && !hasPassed(pod, stageOf(r), r.Container) && !diagnosis.Cleared(r.Cause, live) && !s.wasFound(r) && !endsPod(pod, r) &&
 			!slices.ContainsFunc(reports, func(later Report) bool { return disproves(later, r) }) {
 			standing = append(standing, r)
 		}
@@ -95,6 +97,17 @@ func isTrouble(r Report) bool {
 		return false
 	}
 	return true
+}
+
+// endsPod reports whether a report is of a container's last exit, while no other runs. The pod has then ended, even if
+// its status does not show that yet, and rules do not apply to a pod that ran and ended.
+func endsPod(pod *corev1.Pod, r Report) bool {
+	if r.Origin != events.OriginTerminated || stageOf(r) != stageRun || podstate.RestartPolicy(pod, r.Container) != corev1.RestartPolicyNever {
+		return false
+	}
+	exit := &corev1.ContainerStateTerminated{Reason: r.Reason, ExitCode: ptr.Deref(r.ExitCode, 1)}
+	return !podstate.Restarts(pod, r.Container, exit) &&
+		!slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return c.State.Running != nil })
 }
 
 // disproves reports whether one report shows that the pod got past the trouble in another.
