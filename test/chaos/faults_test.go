@@ -41,6 +41,8 @@ func (r *round) faults() []fault {
 		return fault{name, "proxy", outage, func(*rand.Rand) (func() error, error) { return r.proxy.interfere(with), nil }}
 	}
 	faults := []fault{
+		// This stays first, as Kubernetes takes a minute to give up the pods of a deleted node.
+		{"delete a node of a hard gang", "gang that loses a node", 0, r.loseNodeOfHardGang},
 		{"pause the leading controller", "controller", pastLease, r.pause("controller")},
 		{"pause the leading scheduler", "scheduler", pastLease, r.pause("scheduler")},
 		{"stop NATS", layout.NATS, outage, r.stopNATS},
@@ -54,7 +56,6 @@ func (r *round) faults() []fault {
 		{"replace a node", "nodes", 0, r.replaceNode},
 		{"break a GPU that an agent reports", watchedPool, 0, r.breakGPU},
 		{"break a GPU that no agent reports", unwatchedPool, 0, r.makeLemon},
-		{"delete a node of a hard gang", "gang that loses a node", 0, r.loseNodeOfHardGang},
 		{"preempt a hard gang", "gang that is preempted", 0, r.preemptHardGang},
 		{"lose the past use", "past use", 0, r.losePastUse},
 		{"stop history", deploy.History, 0, r.stopHistory},
@@ -69,7 +70,8 @@ func (r *round) faults() []fault {
 func (r *round) schedule(count int, random *rand.Rand) (faults []fault) {
 	for len(faults) < count {
 		deck := r.faults()
-		random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+		rest := deck[1:]
+		random.Shuffle(len(rest), func(i, j int) { rest[i], rest[j] = rest[j], rest[i] })
 		faults = append(faults, deck...)
 	}
 	return faults[:count]

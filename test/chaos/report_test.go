@@ -51,7 +51,7 @@ func (r *round) summarize(found result) {
 	}
 	compared := found.compared
 	fmt.Fprintf(&details, "%6d and %d connections to the two admission replicas\n", r.balancer.served[0].Load(), r.balancer.served[1].Load())
-	fmt.Fprintf(&details, "%6g CPU-seconds in history, where the pods allow %g to %g, and the outcomes of %d batch/v1 Jobs\n",
+	fmt.Fprintf(&details, "%6.0f CPU-seconds in history, where the pods allow %.0f to %.0f, and the outcomes of %d batch/v1 Jobs\n",
 		compared.Recorded, compared.Least, compared.Most, compared.Foreign)
 
 	var table strings.Builder
