@@ -100,6 +100,8 @@ func (p *Planner) waitForGroup(g *gangState) *wait {
 		message = fmt.Sprintf("the pod waits for its PodGroup %s of scheduling.k8s.io/v1beta1; if that exists, see that Basalt's controller runs, and was started after the API was turned on", name)
 	} else if name := g.spec.JobSet; name != "" {
 		message = fmt.Sprintf("the pod waits for the PodGroup of JobSet %s, which it joins once all the Jobs that start with its own exist; if this lasts, see the JobSet's Events, and that Basalt's controller runs", name)
+	} else if g.spec.Topology != nil {
+		message = "the pod has a hard topology, and so waits for its workload's PodGroup; if this lasts, see that Basalt's controller runs"
 	}
 	return &wait{
 		reason: scheduling.ReasonPodGroupNotFound, message: message,
