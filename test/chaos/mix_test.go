@@ -204,7 +204,7 @@ func (d dealer) stalls() []workload {
 	pastStall := (stallTimeout + 5*time.Second).String()
 	return []workload{
 		fails(watched("stalled", stallFails, sim.Forever), "job.stalled", 0, stallTimeout),
-		fails(sheltered(watched("stalled-twice", stallRetries, sim.Forever)), "", 0, 0).promising(onABudget),
+		fails(sheltered(watched("stalled-twice", stallRetries, sim.Forever)).MaxRetry(1), "", 1, 0).promising(onABudget),
 		succeeds(watched("talkative", stallFails, pastStall).AnnotatePods(sim.Output, "step done").AnnotatePods(sim.OutputEvery, "1s")),
 		succeeds(watched("out-of-reach", stallFails, pastStall).AnnotatePods(sim.LogError, "no route to host")),
 	}
