@@ -1041,7 +1041,8 @@ components:
         labels:
           additionalProperties:
             type: string
-          description: A pointer keeps Incident comparable.
+          description: Labels are those of a Volcano Job. A step of a flow has the
+            flow's labels too.
           type: object
         message:
           type: string
@@ -1052,8 +1053,7 @@ components:
           description: Pods is how many pods are affected.
           type: integer
         queue:
-          description: Queue and Labels are those of a Volcano Job. A step of a flow
-            has the flow's labels too.
+          description: Queue is that of a Volcano Job.
           type: string
         since:
           format: date-time
@@ -1151,7 +1151,7 @@ components:
       - failed
       type: object
     Node:
-      description: Node is the scheduler's opinion of a node.
+      description: Node says that the scheduler avoids a node, or uses it again.
       properties:
         cause:
           type: string

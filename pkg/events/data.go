@@ -77,6 +77,8 @@ type Signal struct {
 	ObservedAt time.Time `json:"observedAt,omitzero"`
 }
 
+// Incident.Labels is a pointer so that Incident stays comparable, as it was released.
+
 // Incident is a cause that affects a workload.
 type Incident struct {
 	// Object is the workload.
@@ -94,9 +96,10 @@ type Incident struct {
 	// Interrupted is true if the incident was resolved only because its pods went, as when the job failed or restarted.
 	// The cause was not seen to clear.
 	Interrupted bool `json:"interrupted,omitempty"`
-	// Queue and Labels are those of a Volcano Job. A step of a flow has the flow's labels too.
-	Queue  string             `json:"queue,omitempty"`
-	Labels *map[string]string `json:"labels,omitempty"` // A pointer keeps Incident comparable.
+	// Queue is that of a Volcano Job.
+	Queue string `json:"queue,omitempty"`
+	// Labels are those of a Volcano Job. A step of a flow has the flow's labels too.
+	Labels *map[string]string `json:"labels,omitempty"`
 }
 
 // Job is the state of a job just after something happened to it.
@@ -176,7 +179,7 @@ type Flow struct {
 	*Submission
 }
 
-// Node is the scheduler's opinion of a node.
+// Node says that the scheduler avoids a node, or uses it again.
 type Node struct {
 	Object  ObjectRef `json:"object"`
 	Cause   string    `json:"cause,omitempty"`

@@ -160,17 +160,17 @@ func TestHistoryKnowsWhoSubmittedAJobWhateverItClaims(t *testing.T) {
 	flow := &flowapi.JobFlow{ObjectMeta: claims("flow"), Spec: vcflow.JobFlowSpec{Flows: harness.Steps("step")}}
 	cron := &batch.CronJob{ObjectMeta: claims("cron"), Spec: vcbatch.CronJobSpec{Schedule: "0 0 1 1 *", JobTemplate: vcbatch.JobTemplateSpec{Spec: spec}}}
 	admissionClient(e, func(config *rest.Config) {
-		config.Impersonate = rest.ImpersonationConfig{UserName: "ada", Groups: []string{"system:masters"}}
+		config.Impersonate = rest.ImpersonationConfig{UserName: "researcher", Groups: []string{"system:masters"}}
 	}).Create(&flowapi.JobTemplate{ObjectMeta: claims("step"), Spec: spec}, flow, cron)
-	if step := e.AwaitRecord("flow-step", "Completed"); step.Submitter != "ada" || step.Flow.Name != "flow" || step.Flow.Labels["team"] != "vision" {
+	if step := e.AwaitRecord("flow-step", "Completed"); step.Submitter != "researcher" || step.Flow.Name != "flow" || step.Flow.Labels["team"] != "vision" {
 		t.Errorf("the step was submitted by %q for %+v", step.Submitter, step.Flow)
 	}
-	if e.Get(cron); cron.Annotations[basalt.SubmitterAnnotation] != "ada" {
+	if e.Get(cron); cron.Annotations[basalt.SubmitterAnnotation] != "researcher" {
 		t.Errorf("the cron job's annotations are %v", cron.Annotations)
 	}
 
 	e.Get(flow)
-	adopted := tenant.Job("adopted").Annotate(basalt.SubmitterAnnotation, "ada").Task("w", 1).Edit(func(job *batch.Job) {
+	adopted := tenant.Job("adopted").Annotate(basalt.SubmitterAnnotation, "researcher").Task("w", 1).Edit(func(job *batch.Job) {
 		job.OwnerReferences = []metav1.OwnerReference{{APIVersion: flowapi.GroupVersion().String(), Kind: "JobFlow", Name: flow.Name, UID: flow.UID, Controller: new(true)}}
 	}).Create()
 	if got := adopted.Annotations[basalt.SubmitterAnnotation]; got != user {
