@@ -55,6 +55,7 @@ func (c *cluster) bindRate(bound *arrivals, count int) float64 {
 func (l limit) bindRate(b *testing.B) float64 {
 	c := l.cluster(b, benchNodes, "pods", podWatchers()...)
 	bound := c.pendingPods(benchPods, "nobody", plain)
+	defer c.accountCPU()()
 	c.each(benchPods, func(i int) error { return c.bindBlindly(podName(i), i) })
 	return c.bindRate(bound, benchPods)
 }
@@ -76,8 +77,8 @@ func basaltBindRate(count int, constrain shape) func(*testing.B) float64 {
 			return c.Client.Create(c.Ctx, &scheduling.PodGroup{ObjectMeta: c.Meta(fmt.Sprint("gang-", i)), Spec: vcscheduling.PodGroupSpec{MinMember: gangSize}})
 		})
 		bound := c.pendingPods(count, "basalt", constrain)
-		defer c.accountCPU()()
 		c.Process("scheduler").Start()
+		defer c.accountCPU()()
 		return c.bindRate(bound, count)
 	}
 }

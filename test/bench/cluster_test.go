@@ -212,21 +212,35 @@ func (c *cluster) watchPods(kind watch.EventType) *arrivals {
 	return bound
 }
 
-// writes returns the API server's count of writes by resource, without lease renewals and access reviews.
-func (c *cluster) writes() map[string]float64 {
+// request is a kind of request to the API server.
+type request struct{ verb, resource, subresource string }
+
+// requests returns the API server's count of each kind of request, without lease renewals and access reviews.
+func (c *cluster) requests() map[request]float64 {
 	text, err := c.fast.Discovery().RESTClient().Get().AbsPath("/metrics").SetHeader("Accept", "text/plain").DoRaw(c.Ctx)
 	c.Must(err)
 	parser := expfmt.NewTextParser(model.UTF8Validation)
 	families, err := parser.TextToMetricFamilies(strings.NewReader(string(text)))
 	c.Must(err)
-	counts := map[string]float64{}
+	counts := map[request]float64{}
 	for _, series := range families["apiserver_request_total"].GetMetric() {
 		label := map[string]string{}
 		for _, pair := range series.GetLabel() {
 			label[pair.GetName()] = pair.GetValue()
 		}
-		if slices.Contains([]string{"POST", "PUT", "PATCH", "APPLY", "DELETE"}, label["verb"]) && label["resource"] != "leases" && label["group"] != "authorization.k8s.io" {
-			counts[label["resource"]] += series.GetCounter().GetValue()
+		if label["resource"] != "leases" && label["group"] != "authorization.k8s.io" {
+			counts[request{label["verb"], label["resource"], label["subresource"]}] += series.GetCounter().GetValue()
+		}
+	}
+	return counts
+}
+
+// writes counts by resource.
+func (c *cluster) writes() map[string]float64 {
+	counts := map[string]float64{}
+	for kind, count := range c.requests() {
+		if slices.Contains([]string{"POST", "PUT", "PATCH", "APPLY", "DELETE"}, kind.verb) {
+			counts[kind.resource] += count
 		}
 	}
 	return counts

@@ -120,6 +120,7 @@ func bareRestart(b *testing.B) float64 {
 	start()
 	c.AwaitPods("gang", restartedPods, corev1.PodRunning)
 	c.writesSince(nil)
+	defer c.accountCPU()()
 	gone, failed := c.watchPods(watch.Deleted), time.Now()
 	c.each(restartedPods, func(i int) error { return pods.Delete(c.Ctx, podName(i), metav1.DeleteOptions{}) })
 	c.await(gone, restartedPods)
@@ -137,10 +138,10 @@ func gangRestart(b *testing.B) float64 {
 	c.await(bound, restartedPods)
 	pod := c.AwaitPods("gang", restartedPods, corev1.PodRunning)[0]
 	c.writesSince(nil)
-	failed := time.Now()
 	pod.Status.Phase = corev1.PodFailed
 	pod.Status.ContainerStatuses[0].State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, Reason: "Error", FinishedAt: metav1.Now()}}
 	defer c.accountCPU()()
+	failed := time.Now()
 	c.Must(c.Client.Status().Update(c.Ctx, pod))
 	_, last := c.await(bound, 2*restartedPods)
 	return last.Sub(failed).Seconds() * 1000

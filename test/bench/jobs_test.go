@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"flag"
 	"fmt"
 	"testing"
 	"time"
@@ -10,6 +11,8 @@ import (
 )
 
 const latencyRounds = 40
+
+var singleJobs = flag.Int("single-jobs", benchPods, "how many Jobs of one pod are submitted")
 
 func (c *cluster) submit(name string, replicas int32) error {
 	return c.Client.Create(c.Ctx, c.Job(name).Task("w", replicas).Build())
@@ -24,6 +27,7 @@ func (c *cluster) warmUp() {
 
 func (l limit) jobRate(b *testing.B) float64 {
 	c := l.cluster(b, benchNodes, "pods", podWatchers()...)
+	defer c.accountCPU()()
 	bound, start := c.watchBinds(), time.Now()
 	c.each(benchPods, func(i int) error { return c.createPod(c.pod(podName(i), "nobody")) })
 	c.each(benchPods, func(i int) error { return c.bindBlindly(podName(i), i) })
@@ -33,26 +37,26 @@ func (l limit) jobRate(b *testing.B) float64 {
 
 func current(b *testing.B) *cluster { return newCluster(b, benchNodes, nil) }
 
-// jobRate submits 5,000 pods as Jobs of one size, and says how many writes that took.
-func (r *report) jobRate(start func(*testing.B) *cluster, size int) func(*testing.B) float64 {
+// jobRate submits Jobs of one size, and says how many writes that took.
+func (r *report) jobRate(start func(*testing.B) *cluster, jobs, size int) func(*testing.B) float64 {
 	return func(b *testing.B) float64 {
-		c, jobs := start(b), benchPods/size
+		c := start(b)
 		c.warmUp()
 		before, bound := c.writes(), c.watchBinds()
 		accounted, began := c.accountCPU(), time.Now()
 		c.each(jobs, func(i int) error { return c.submit(fmt.Sprint("job-", i), int32(size)) })
-		_, last := c.await(bound, benchPods)
+		_, last := c.await(bound, jobs*size)
 		accounted()
 		_, untilBound := since(before, c.writes())
 		writes, total := c.writesSince(before)
 		r.note("%s: %.1f API writes per job until the last bind, and %.1f in all, of which %.1f go to pods and %.1f are Events.",
 			b.Name(), untilBound/float64(jobs), total/float64(jobs), writes["pods"]/float64(jobs), writes["events"]/float64(jobs))
-		return perSecond(benchPods, began, last)
+		return perSecond(jobs*size, began, last)
 	}
 }
 
 func (r *report) jobs(b *testing.B) {
-	rates := medians(b, contender{"bare", bare.jobRate}, contender{"fair", fair.jobRate}, contender{"basalt", r.jobRate(current, gangSize)})
+	rates := medians(b, contender{"bare", bare.jobRate}, contender{"fair", fair.jobRate}, contender{"basalt", r.jobRate(current, benchPods/gangSize, gangSize)})
 	r.add(row{
 		work: "Submit 100 Jobs of 50 pods, until all are bound", unit: "pods/s", basalt: rates["basalt"], limit: rates["bare"], fairLimit: rates["fair"],
 		goal: atLeast(0.75, rates["fair"], "the fair limit"),
@@ -60,8 +64,8 @@ func (r *report) jobs(b *testing.B) {
 }
 
 func (r *report) singles(b *testing.B) {
-	before, now := measure(b, "release", r.jobRate(released, 1)), measure(b, "basalt", r.jobRate(current, 1))
-	r.add(row{work: "Submit 5,000 Jobs of one pod", unit: "pods/s", basalt: now, goal: atLeast(2, before, "the last release")})
+	before, now := measure(b, "release", r.jobRate(released, *singleJobs, 1)), measure(b, "basalt", r.jobRate(current, *singleJobs, 1))
+	r.add(row{work: fmt.Sprintf("Submit %d Jobs of one pod", *singleJobs), unit: "pods/s", basalt: now, goal: atLeast(2, before, "the last release")})
 }
 
 // medianLatency times rounds that each end with 8 more pods bound, on an otherwise idle cluster.

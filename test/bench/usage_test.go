@@ -3,6 +3,7 @@ package bench
 import (
 	"fmt"
 	"os/exec"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -27,13 +28,15 @@ func (c *cluster) liveHeap(service string) float64 {
 
 // accountCPU logs which process took how much of the machine, from now until the function that it returns is called.
 func (c *cluster) accountCPU() func() map[string]float64 {
-	processes := append([]string{layout.APIServer, layout.Etcd, layout.NATS}, deploy.Services()...)
+	processes := append([]string{layout.APIServer, layout.Etcd, layout.NATS, layout.Simulator}, deploy.Services()...)
 	before := map[string]float64{}
 	for _, name := range processes {
 		before[name] = c.cpuSeconds(name)
 	}
+	requests, stopProfiles := c.requests(), c.profile()
 	return func() map[string]float64 {
 		c.T.Helper()
+		defer stopProfiles()
 		var shares []string
 		used := map[string]float64{}
 		for _, name := range processes {
@@ -41,8 +44,22 @@ func (c *cluster) accountCPU() func() map[string]float64 {
 			shares = append(shares, fmt.Sprintf("%s %.1f", name, used[name]))
 		}
 		c.T.Log("CPU seconds:", strings.Join(shares, ", "))
+		c.logRequestsSince(requests)
 		return used
 	}
+}
+
+func (c *cluster) logRequestsSince(before map[request]float64) {
+	c.T.Helper()
+	const worthTelling = 20
+	var counts []string
+	for kind, count := range c.requests() {
+		if count -= before[kind]; count >= worthTelling {
+			counts = append(counts, fmt.Sprintf("%s %s %.0f", kind.verb, path.Join(kind.resource, kind.subresource), count))
+		}
+	}
+	slices.Sort(counts)
+	c.T.Log("Requests:", strings.Join(counts, ", "))
 }
 
 // cpuSeconds is 0 for a process that is not running.
