@@ -59,7 +59,7 @@ type index struct {
 
 func compile() *index {
 	x := &index{
-		entries:       slices.Concat(benignEntries(), placementEntries(), startEntries(), disruptionEntries(), hopelessEntries(), doubtfulEntries()),
+		entries:       slices.Concat(benignEntries(), placementEntries(), startEntries(), disruptionEntries(), unrecoverableEntries(), unknownEntries()),
 		byCause:       map[Cause]Entry{},
 		causeByReason: map[string]Cause{},
 		topicByReason: map[string]*matcher{},

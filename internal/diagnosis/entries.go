@@ -275,7 +275,7 @@ func disruptionEntries() []Entry {
 	return inClass(events.Disruption, entries)
 }
 
-func hopelessEntries() []Entry {
+func unrecoverableEntries() []Entry {
 	entries := []Entry{{
 		Cause: ImageInvalidName, proof: imagePresent(),
 		Meaning: "The image reference cannot be parsed.",
@@ -337,7 +337,7 @@ func hopelessEntries() []Entry {
 	return inClass(events.Unrecoverable, entries)
 }
 
-func doubtfulEntries() []Entry {
+func unknownEntries() []Entry {
 	return inClass(events.Unknown, []Entry{{
 		Cause: ContainerFailed, Specificity: general, proof: containerUp(),
 		Meaning: "A container exited with a code other than 0.",

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"path"
 	"strings"
 	"time"
 
@@ -11,7 +12,6 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	authorization "k8s.io/client-go/kubernetes/typed/authorization/v1"
-	"k8s.io/component-helpers/auth/rbac/validation"
 	"sigs.k8s.io/yaml"
 
 	"github.com/basalt-sh/basalt/deploy"
@@ -57,25 +57,18 @@ func (r *Runtime) reportMissingPermissions(ctx context.Context, definition Defin
 	return nil
 }
 
-// missingRules asks about each verb on each resource, which works with any authorizer.
 func missingRules(ctx context.Context, client authorization.AuthorizationV1Interface, namespace string, rules []rbacv1.PolicyRule) ([]rbacv1.PolicyRule, error) {
 	var missing []rbacv1.PolicyRule
-	for _, rule := range rules {
-		for _, single := range validation.BreakdownRule(rule) {
-			if len(single.Resources) == 0 {
-				continue
-			}
-			resource, subresource, _ := strings.Cut(single.Resources[0], "/")
-			question := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &authorizationv1.ResourceAttributes{
-				Namespace: namespace, Verb: single.Verbs[0], Group: single.APIGroups[0], Resource: resource, Subresource: subresource, Name: strings.Join(single.ResourceNames, ""),
-			}}}
-			answer, err := client.SelfSubjectAccessReviews().Create(ctx, question, metav1.CreateOptions{})
-			if err != nil {
-				return nil, err
-			}
-			if !answer.Status.Allowed {
-				missing = append(missing, single)
-			}
+	for _, r := range deploy.Requests(rules, namespace) {
+		question := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &r}}
+		answer, err := client.SelfSubjectAccessReviews().Create(ctx, question, metav1.CreateOptions{})
+		if err != nil {
+			return nil, err
+		}
+		if !answer.Status.Allowed {
+			missing = append(missing, rbacv1.PolicyRule{
+				Verbs: []string{r.Verb}, APIGroups: []string{r.Group}, Resources: []string{path.Join(r.Resource, r.Subresource)}, ResourceNames: strings.Fields(r.Name),
+			})
 		}
 	}
 	return missing, nil

@@ -40,14 +40,14 @@ type Definition struct {
 	Manager func(*ctrl.Options)
 	// Permissions returns the rules to check at start-up. If it is nil, they are all of the service's.
 	Permissions func() (deploy.Permissions, error)
-	// Chore returns what to do instead of running the service, if the flags ask for something. It may be nil.
-	Chore func() Chore
+	// OneOff returns what to do instead of running the service, if the flags ask for something. It may be nil.
+	OneOff func() OneOff
 	// Setup adds the service's work to the runtime's manager. It must not block.
 	Setup func(context.Context, *Runtime) error
 }
 
-// Chore is a piece of work that is done once, with no lease and no bus.
-type Chore func(context.Context, client.Client, *slog.Logger) error
+// OneOff is a piece of work that is done once, with no lease and no bus.
+type OneOff func(context.Context, client.Client, *slog.Logger) error
 
 // Main runs the service until SIGINT or SIGTERM and returns its exit status.
 func Main(definition Definition) int {
@@ -86,8 +86,8 @@ func Run(ctx context.Context, definition Definition, args []string, log *slog.Lo
 }
 
 func run(ctx context.Context, definition Definition, options options, log *slog.Logger) error {
-	if definition.Chore != nil && definition.Chore() != nil {
-		return runChore(ctx, definition, options, log)
+	if definition.OneOff != nil && definition.OneOff() != nil {
+		return runOneOff(ctx, definition, options, log)
 	}
 	runtime, err := newRuntime(ctx, definition, options, log)
 	if err != nil {
@@ -113,7 +113,7 @@ func run(ctx context.Context, definition Definition, options options, log *slog.
 	return runtime.Manager.Start(ctx)
 }
 
-func runChore(ctx context.Context, definition Definition, options options, log *slog.Logger) error {
+func runOneOff(ctx context.Context, definition Definition, options options, log *slog.Logger) error {
 	config, err := restConfig(options.kubeconfig, "basalt-"+definition.Name)
 	if err != nil {
 		return err
@@ -122,5 +122,5 @@ func runChore(ctx context.Context, definition Definition, options options, log *
 	if err != nil {
 		return err
 	}
-	return definition.Chore()(ctx, cluster, log)
+	return definition.OneOff()(ctx, cluster, log)
 }

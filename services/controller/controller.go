@@ -42,7 +42,7 @@ func Definition() service.Definition {
 		Flags:         o.addFlags,
 		Manager:       func(manager *ctrl.Options) { manager.Cache.DefaultTransform = newTrimmer().trim },
 		Permissions:   o.permissions,
-		Chore:         o.chore,
+		OneOff:        o.oneOff,
 		Setup:         o.setup,
 	}
 }
@@ -69,7 +69,7 @@ func (o *options) permissions() (deploy.Permissions, error) {
 	return deploy.PermissionsOf("controller")
 }
 
-func (o *options) chore() service.Chore {
+func (o *options) oneOff() service.OneOff {
 	if o.releasePods {
 		return job.Release
 	}

@@ -37,7 +37,7 @@ func Definition() service.Definition {
 		Name:    "history",
 		Summary: "basalt-history records what ran, why it failed and what it used, and serves basalt history and basalt report.",
 		Flags:   o.addFlags,
-		Chore:   o.chore,
+		OneOff:  o.oneOff,
 		Setup:   o.setup,
 	}
 }
@@ -79,7 +79,7 @@ func (o *options) setup(ctx context.Context, runtime *service.Runtime) error {
 	)
 }
 
-func (o *options) chore() service.Chore {
+func (o *options) oneOff() service.OneOff {
 	if o.backup == "" {
 		return nil
 	}

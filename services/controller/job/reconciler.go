@@ -49,7 +49,7 @@ type reconciler struct {
 	schedulers      schedulername.Names
 	sender          *outbox.Sender
 	reporter        *reporter
-	witness         *witness
+	ending          *endingPods
 	pacer           reconciling.Pacer
 	policies        *service.OptionalInformer
 	inquirer        *inquiry.Inquirer
@@ -132,7 +132,7 @@ func (p *pass) run(ctx context.Context) error {
 // advance stores the job's next status, if it has one.
 func (p *pass) advance(ctx context.Context) error {
 	in := lifecycle.Input{
-		Job: p.job, Pods: p.witness.firstSeen(p.pods), Group: p.group, Commands: p.commands,
+		Job: p.job, Pods: p.ending.firstSeen(p.pods), Group: p.group, Commands: p.commands,
 		Blocked: p.memory.blocked, ObjectsDeleted: p.memory.objectsDeleted, Backoff: p.backoff, Schedulers: p.schedulers,
 		PublishEvidence: p.publishEvidence, Priority: p.priorities(ctx)(p.job.Spec.PriorityClassName), Now: p.now,
 	}

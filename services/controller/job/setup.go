@@ -71,7 +71,7 @@ func Setup(ctx context.Context, runtime *service.Runtime, incidents *tracker.Tra
 		inquirer: &inquiry.Inquirer{Logs: options.Logs, Tracker: incidents, Cache: runtime.Manager.GetClient()}, publishEvidence: options.PublishEvidence,
 		sender:   outbox.NewSender(runtime.Publish, runtime.Log),
 		reporter: newReporter(runtime),
-		witness:  newWitness(),
+		ending:   newEndingPods(),
 		pacer:    reconciling.NewPacer(gapPerPod),
 		memories: map[types.NamespacedName]*memory{},
 		mutating: cache.NewExpiring(),
@@ -121,11 +121,11 @@ func (r *reconciler) podEvents() handler.Funcs {
 	return handler.Funcs{
 		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) { wake(ctx, e.Object, q) },
 		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
-			r.witness.observe(e.ObjectNew.(*corev1.Pod))
+			r.ending.observe(e.ObjectNew.(*corev1.Pod))
 			wake(ctx, e.ObjectNew, q)
 		},
 		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) {
-			r.witness.forget(e.Object.GetUID())
+			r.ending.forget(e.Object.GetUID())
 			wake(ctx, e.Object, q)
 		},
 	}

@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/component-helpers/auth/rbac/validation"
 
 	"github.com/basalt-sh/basalt/deploy"
 	"github.com/basalt-sh/basalt/internal/prose"
@@ -57,7 +56,7 @@ func (d *Doctor) lacksOnlyLogs(ctx context.Context, account string, denied []str
 
 // refusedTo returns what a service account is not allowed of some permissions, in words.
 func (d *Doctor) refusedTo(ctx context.Context, account string, wanted deploy.Permissions) ([]string, error) {
-	requests := slices.Concat(requestsFor(wanted.Cluster, ""), requestsFor(wanted.Namespace, d.Namespace))
+	requests := slices.Concat(deploy.Requests(wanted.Cluster, ""), deploy.Requests(wanted.Namespace, d.Namespace))
 	return refused(ctx, requests, func(ctx context.Context, r *request) (bool, error) {
 		review := &authorizationv1.SubjectAccessReview{Spec: authorizationv1.SubjectAccessReviewSpec{
 			ResourceAttributes: r, User: "system:serviceaccount:" + d.Namespace + ":" + account,
@@ -70,7 +69,7 @@ func (d *Doctor) refusedTo(ctx context.Context, account string, wanted deploy.Pe
 
 func (d *Doctor) checkOwnPermissions(ctx context.Context) Result {
 	const check = "your permissions"
-	requests := requestsFor([]rbacv1.PolicyRule{
+	requests := deploy.Requests([]rbacv1.PolicyRule{
 		{APIGroups: []string{"batch.volcano.sh"}, Resources: []string{"jobs"}, Verbs: []string{"create", "get", "list", "watch", "patch", "delete"}},
 		{APIGroups: []string{"bus.volcano.sh"}, Resources: []string{"commands"}, Verbs: []string{"create"}},
 		{APIGroups: []string{""}, Resources: []string{"pods", "events"}, Verbs: []string{"list"}},
@@ -88,27 +87,6 @@ func (d *Doctor) checkOwnPermissions(ctx context.Context) Result {
 		return Result{Verdict: OK, Check: check, Detail: "you can run jobs in " + d.Cluster.Namespace}
 	}
 	return Result{Warning, check, fmt.Sprintf("in %s you may not %s", d.Cluster.Namespace, prose.List(denied, 6)), "Choose another namespace with -n, or ask to be bound to the role edit in this one."}
-}
-
-// requestsFor spells rules out as one request for each verb on each resource, which any authorizer can answer.
-func requestsFor(rules []rbacv1.PolicyRule, namespace string) []request {
-	var requests []request
-	for _, rule := range rules {
-		for _, single := range validation.BreakdownRule(rule) {
-			if len(single.Resources) == 0 {
-				continue
-			}
-			resource, subresource, _ := strings.Cut(single.Resources[0], "/")
-			r := request{
-				Namespace: namespace, Verb: single.Verbs[0], Group: single.APIGroups[0],
-				Resource: resource, Subresource: subresource, Name: strings.Join(single.ResourceNames, ""),
-			}
-			if !slices.Contains(requests, r) {
-				requests = append(requests, r)
-			}
-		}
-	}
-	return requests
 }
 
 // refused returns the requests that are not allowed, in words.

@@ -135,7 +135,7 @@ func Check(objects ...Object) []Problem {
 		}
 		identity := strings.Join([]string{object.GetKind(), object.GetNamespace(), object.GetName()}, "/")
 		if earlier, repeated := first[identity]; repeated {
-			problems = append(problems, object.warn("metadata.name", fmt.Sprintf("is also used at %s, and only one of the two can exist in a namespace", earlier.Position)))
+			problems = append(problems, object.warn("metadata.name", fmt.Sprintf("is also used at %s, and only one of the two can exist", earlier.Position)))
 		} else if object.GetName() != "" {
 			first[identity] = object.warn("metadata.name", "")
 		}

@@ -26,11 +26,6 @@ import (
 const (
 	maxAttempts     = 20
 	maxMessageBytes = 1024
-	// maxUnconfirmed is how many pods a log's word alone gets replaced, between steady runs.
-	maxUnconfirmed = 3
-	steadyRun      = 10 * time.Minute
-	// forgiveAfter is how long a workload must run for its next failure to clear the nodes that it stays off.
-	forgiveAfter = time.Hour
 )
 
 // Log is what a Job keeps of its failures in its status.
@@ -85,7 +80,7 @@ func (l *Log) Number() int32 {
 // joins reports whether a run that began at some time was part of the last attempt.
 func (l *Log) joins(began, now time.Time) bool {
 	last := l.Last()
-	return last != nil && !began.After(last.EndTime.Time) && now.Sub(last.EndTime.Time) < victimWindow
+	return last != nil && !began.After(last.EndTime.Time) && now.Sub(last.EndTime.Time) < failurepolicy.VictimWindow
 }
 
 // explains reports whether it is known what such a run would be a victim of.
@@ -167,10 +162,10 @@ func (l *Log) begin(began time.Time, pods []*corev1.Pod, now time.Time) *batch.A
 }
 
 func (l *Log) creditRun(ran time.Duration) {
-	if ran >= steadyRun {
+	if ran >= failurepolicy.SteadyRun {
 		l.Unconfirmed = 0
 	}
-	if ran >= forgiveAfter {
+	if ran >= failurepolicy.HealthyRun {
 		l.ExcludeNodes, l.AvoidNodes = nil, nil
 	}
 }
@@ -221,8 +216,8 @@ func (l *Log) moveCulprit(c Case, d *basalt.Diagnosis, rules Rules) {
 			continue
 		}
 		last, why := l.Last(), rules.Withhold(basalt.ActionRetry, []*corev1.Pod{pod})
-		if why == "" && !d.Confirmed && l.Unconfirmed >= maxUnconfirmed {
-			why = fmt.Sprintf("%d pods have been, and no node has confirmed the fault", maxUnconfirmed)
+		if why == "" && !d.Confirmed && l.Unconfirmed >= failurepolicy.MaxUnconfirmed {
+			why = fmt.Sprintf("%d pods have been, and no node has confirmed the fault", failurepolicy.MaxUnconfirmed)
 		}
 		if why != "" {
 			last.Message += fmt.Sprintf(" The pod was not replaced (%s).", why)

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
+	"github.com/basalt-sh/basalt/internal/failurepolicy"
 	"github.com/basalt-sh/basalt/internal/operators"
 	"github.com/basalt-sh/basalt/internal/podstate"
 	"github.com/basalt-sh/basalt/pkg/events"
@@ -19,8 +20,6 @@ import (
 const (
 	// Stale is the age at which a failure is no longer diagnosed. Operators keep failed pods for days.
 	Stale = 10 * time.Minute
-	// victimWindow is how long after a peer has gone a pod may notice. Collectives time out within 30 minutes.
-	victimWindow = 35 * time.Minute
 	// maxRemoved is how many deleted pods are remembered while no pod has failed.
 	maxRemoved = 16
 )
@@ -149,7 +148,7 @@ func (w *Watch) Case(log *Log, pods []*corev1.Pod, now time.Time) Case {
 	if !w.Pending() {
 		return Case{}
 	}
-	c := Case{Failures: suspects.Failures{First: now, Explained: true, Recoverable: true}, Began: now, PeerRemoved: now.Sub(w.lastRemoval) < victimWindow}
+	c := Case{Failures: suspects.Failures{First: now, Explained: true, Recoverable: true}, Began: now, PeerRemoved: now.Sub(w.lastRemoval) < failurepolicy.VictimWindow}
 	present, named := map[types.UID]*corev1.Pod{}, map[string]bool{}
 	for _, pod := range pods {
 		present[pod.UID] = pod
@@ -213,7 +212,7 @@ func statusOf(pod *corev1.Pod, container string) corev1.ContainerStatus {
 // deletedSuspects returns the peers whose deletion may explain the failures, and those that still ran when the first one came.
 func (w *Watch) deletedSuspects(c Case, now time.Time) (deleted []suspects.Suspect) {
 	for _, r := range w.removed {
-		if !c.Explained && c.Began.Before(r.at.Truncate(time.Second)) && now.Sub(r.at) < victimWindow {
+		if !c.Explained && c.Began.Before(r.at.Truncate(time.Second)) && now.Sub(r.at) < failurepolicy.VictimWindow {
 			suspect, _ := suspects.Of(r.pod, &r.pod.Spec, 0)
 			suspect.EndedAs(diagnosis.Ending(r.pod), r.at, true)
 			deleted = append(deleted, suspect)

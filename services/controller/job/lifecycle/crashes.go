@@ -12,6 +12,7 @@ import (
 	vcbus "volcano.sh/apis/pkg/apis/bus/v1alpha1"
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
+	"github.com/basalt-sh/basalt/internal/failurepolicy"
 	"github.com/basalt-sh/basalt/internal/podstate"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
@@ -50,7 +51,7 @@ func (m *machine) watchCrashes() {
 		}
 		for _, container := range restartable(member) {
 			if container.State.Running != nil && container.RestartCount > forgiven[container.Name] {
-				m.due(container.State.Running.StartedAt.Add(steadyRun))
+				m.due(container.State.Running.StartedAt.Add(failurepolicy.SteadyRun))
 			}
 		}
 		if _, down := countedCrash(member, counting, m.Now); down && member.pod.Name == m.Diagnosed.Diagnosis.Pod {
@@ -141,7 +142,7 @@ func (m *machine) keepIfFailed(at member) {
 
 func ranSteadily(run corev1.ContainerStateTerminated) bool {
 	// A container that could not be started has the start time 0.
-	return run.StartedAt.Unix() > 0 && run.FinishedAt.Sub(run.StartedAt.Time) >= steadyRun
+	return run.StartedAt.Unix() > 0 && run.FinishedAt.Sub(run.StartedAt.Time) >= failurepolicy.SteadyRun
 }
 
 // forgive returns what the pod's note should say, and whether it says something else.
@@ -158,7 +159,7 @@ func forgive(m member, counting bool, now time.Time) (crashCounts, bool) {
 	for _, container := range containers {
 		count, _ := podstate.Crashes(m.pod, container)
 		running := container.State.Running
-		if !counting || ranSteadily(podstate.LastExit(container)) || running != nil && now.Sub(running.StartedAt.Time) >= steadyRun {
+		if !counting || ranSteadily(podstate.LastExit(container)) || running != nil && now.Sub(running.StartedAt.Time) >= failurepolicy.SteadyRun {
 			forgiven[container.Name] = count
 		} else if before := container.LastTerminationState.Terminated; before != nil && podstate.RestartsAll(m.pod, container.Name, before) {
 			forgiven[container.Name] = container.RestartCount

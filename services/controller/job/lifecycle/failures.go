@@ -13,14 +13,8 @@ import (
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 )
 
-const (
-	// maxUnconfirmed is how many free restarts a log's word alone earns for hardware, between steady runs.
-	maxUnconfirmed = 3
-	// transientBackoff is the first wait after a service or the network has failed.
-	transientBackoff = 30 * time.Second
-	// victimWindow is how long after a peer was replaced a pod may notice that it is gone. Collectives time out within 30 minutes.
-	victimWindow = 35 * time.Minute
-)
+// transientBackoff is the first wait after a service or the network has failed.
+const transientBackoff = 30 * time.Second
 
 // explained is a failure with its diagnosis, and what the FailurePolicy says about that.
 type explained struct {
@@ -148,7 +142,7 @@ func stopsJob(action vcbus.Action) bool {
 func (m *machine) earnsFreeRestart(cause trigger) bool {
 	m.creditRun(cause.at.Add(-cause.idle))
 	onItsWord := !cause.orRetry && unconfirmed(cause.diagnosis)
-	return m.status.Disruptions < m.Incidents.Policy.MaxDisruptions() && (!onItsWord || m.status.UnconfirmedRestarts < maxUnconfirmed)
+	return m.status.Disruptions < m.Incidents.Policy.MaxDisruptions() && (!onItsWord || m.status.UnconfirmedRestarts < failurepolicy.MaxUnconfirmed)
 }
 
 func unconfirmed(d *basalt.Diagnosis) bool {

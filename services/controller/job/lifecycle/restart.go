@@ -11,6 +11,7 @@ import (
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 	vcbus "volcano.sh/apis/pkg/apis/bus/v1alpha1"
 
+	"github.com/basalt-sh/basalt/internal/failurepolicy"
 	"github.com/basalt-sh/basalt/internal/faults"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
@@ -20,11 +21,7 @@ import (
 const (
 	// togetherWindow is how soon after the first pod others must end to share its restart.
 	togetherWindow = 5 * time.Second
-	// steadyRun is how long a job or a container must run for its next failure not to be a quick one.
-	steadyRun = 10 * time.Minute
-	// refillRun is how long a job must run to refill its disruption budget.
-	refillRun   = time.Hour
-	maxAttempts = 20
+	maxAttempts    = 20
 )
 
 // Backoff is the wait before a restart. It doubles with each restart in quick succession.
@@ -117,7 +114,7 @@ func (m *machine) joinsLastRestart(cause trigger) bool {
 		return true
 	case last.Action == vcbus.RestartJobAction:
 		return false
-	case cause.victim && since <= victimWindow:
+	case cause.victim && since <= failurepolicy.VictimWindow:
 		return true
 	}
 	// A pod that fails while a disruption keeps the gang below its minimum is not at fault, however long that takes.
@@ -180,10 +177,10 @@ func (m *machine) creditRun(until time.Time) {
 		return
 	}
 	ran := min(until.Sub(m.status.StartTime.Time), until.Sub(m.status.State.LastTransitionTime.Time))
-	if ran >= steadyRun {
+	if ran >= failurepolicy.SteadyRun {
 		m.status.QuickRestarts, m.status.UnconfirmedRestarts = 0, 0
 	}
-	if ran >= refillRun {
+	if ran >= failurepolicy.HealthyRun {
 		m.status.Disruptions, m.status.ExcludeNodes = 0, nil
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/basalt-sh/basalt/internal/diagnosis"
 	"github.com/basalt-sh/basalt/internal/diagnosis/blame"
+	"github.com/basalt-sh/basalt/internal/failurepolicy"
 	"github.com/basalt-sh/basalt/internal/faults"
 	"github.com/basalt-sh/basalt/internal/jobspec"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
@@ -215,10 +216,10 @@ func (m *machine) restartTrial(lost loss) {
 	quickRestarts := spent.retries + spent.disruptions
 	if start := lost.pod.Status.StartTime; start != nil && started(lost.pod) {
 		ran := lost.at.Sub(start.Time) - lost.idle
-		if ran >= steadyRun {
+		if ran >= failurepolicy.SteadyRun {
 			spent.unconfirmed, quickRestarts = 0, 0
 		}
-		if ran >= refillRun {
+		if ran >= failurepolicy.HealthyRun {
 			spent.disruptions = 0
 		}
 	}
@@ -237,7 +238,7 @@ func (m *machine) restartTrial(lost loss) {
 // payForTrial takes a restart from the trial's budget and adds it to the job's totals, or says why it cannot.
 func (m *machine) payForTrial(cause *trigger, spent *trialBudget) (refusal string) {
 	budget, onItsWord := m.Incidents.Policy.MaxDisruptions(), cause.failed() && unconfirmed(cause.diagnosis)
-	if (cause.failed() || cause.orRetry) && (spent.disruptions >= budget || onItsWord && spent.unconfirmed >= maxUnconfirmed) {
+	if (cause.failed() || cause.orRetry) && (spent.disruptions >= budget || onItsWord && spent.unconfirmed >= failurepolicy.MaxUnconfirmed) {
 		cause.charge = batch.ChargeRetry
 	}
 	switch cause.charge {
