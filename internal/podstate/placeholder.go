@@ -14,9 +14,13 @@ const PlaceholderSuffix = "-placeholder"
 // IsPlaceholder reports whether a pod only shows autoscalers what a Job's dependent task will need. It never runs, and is
 // no member of the Job. Its name tells, because nobody can edit that, and the names of a Job's other pods end in a number.
 func IsPlaceholder(pod *corev1.Pod) bool {
-	if !strings.HasSuffix(pod.Name, PlaceholderSuffix) {
-		return false
+	return strings.HasSuffix(pod.Name, PlaceholderSuffix) && OwningJob(pod) != nil
+}
+
+// OwningJob returns the object's controller if that is one of Basalt's Jobs, and otherwise nil.
+func OwningJob(object metav1.Object) *metav1.OwnerReference {
+	if owner := metav1.GetControllerOfNoCopy(object); owner != nil && owner.Kind == "Job" && owner.APIVersion == vcbatch.SchemeGroupVersion.String() {
+		return owner
 	}
-	owner := metav1.GetControllerOfNoCopy(pod)
-	return owner != nil && owner.Kind == "Job" && owner.APIVersion == vcbatch.SchemeGroupVersion.String()
+	return nil
 }

@@ -5,20 +5,20 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
+	"path"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	apiwatch "k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/basalt-sh/basalt/internal/podstate"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 	"github.com/basalt-sh/basalt/pkg/events"
@@ -27,8 +27,11 @@ import (
 	"github.com/basalt-sh/basalt/services/scheduler/sicknode"
 )
 
-// recordsWait is how long scheduling waits for the stored records of nodes.
-const recordsWait = 5 * time.Second
+const (
+	// recordsWait is how long scheduling waits for the stored records of nodes.
+	recordsWait   = 5 * time.Second
+	workloadIndex = "workload"
+)
 
 // sickNodes is the shell around the tracker, which only the loop's goroutine uses.
 type sickNodes struct {
@@ -52,13 +55,31 @@ func newSickNodes(l *loop) *sickNodes {
 	return s
 }
 
-func (s *sickNodes) podsOf(job *batch.Job) []*corev1.Pod {
-	pods, _ := s.pods.Pods(job.Namespace).List(labels.Everything()) // Listing a cache does not fail.
-	if group := sicknode.GroupOf(job); group != "" {
-		// Operators keep failed pods beside their replacements.
-		return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return gang.GroupOf(pod) != group || pod.Status.Phase == corev1.PodFailed })
+// workloadOf gives a pod its key in workloadIndex: the UID of its Job, or else the name of its PodGroup.
+func workloadOf(object any) ([]string, error) {
+	pod := object.(*corev1.Pod)
+	if job := podstate.OwningJob(pod); job != nil {
+		return []string{string(job.UID)}, nil
 	}
-	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !metav1.IsControlledBy(pod, job) })
+	if group := gang.GroupOf(pod); group != "" {
+		return []string{path.Join(pod.Namespace, group)}, nil
+	}
+	return nil, nil
+}
+
+func (s *sickNodes) podsOf(job *batch.Job) (pods []*corev1.Pod) {
+	key, group := string(job.UID), sicknode.GroupOf(job)
+	if group != "" {
+		key = path.Join(job.Namespace, group)
+	}
+	members, _ := s.informers.Core().V1().Pods().Informer().GetIndexer().ByIndex(workloadIndex, key) // It fails only for an unknown index.
+	for _, member := range members {
+		// Operators keep failed pods beside their replacements.
+		if pod := member.(*corev1.Pod); pod.Namespace == job.Namespace && (group == "" || pod.Status.Phase != corev1.PodFailed) {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
 }
 
 // start listens to signals and follows the stored records. It returns once those are in the inbox, or cannot be read:

@@ -107,6 +107,7 @@ func (l *loop) watch(ctx context.Context) (*plan.Planner, error) {
 }
 
 func (l *loop) feedBuiltIn(f *feeds) {
+	f.errs = append(f.errs, l.informers.Core().V1().Pods().Informer().AddIndexers(toolscache.Indexers{workloadIndex: workloadOf}))
 	feed(f, l.informers.Core().V1().Nodes().Informer(),
 		func(p *plan.Planner, node *corev1.Node) { p.SetNode(node); l.sick.SetNode(node, time.Now()) },
 		func(p *plan.Planner, node *corev1.Node) { p.DeleteNode(node.Name); l.sick.DeleteNode(node.Name) })

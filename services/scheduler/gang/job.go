@@ -4,9 +4,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 
 	"github.com/basalt-sh/basalt/internal/indexset"
 	"github.com/basalt-sh/basalt/internal/jobspec"
@@ -18,8 +16,8 @@ import (
 
 // JobOf returns the UID of the Job that owns a PodGroup, or "".
 func JobOf(group *scheduling.PodGroup) types.UID {
-	owner := metav1.GetControllerOfNoCopy(group)
-	if owner == nil || owner.Kind != "Job" || owner.APIVersion != vcbatch.SchemeGroupVersion.String() {
+	owner := podstate.OwningJob(group)
+	if owner == nil {
 		return ""
 	}
 	// Anyone can write an owner reference. The Job's own group has one of two names.
