@@ -38,8 +38,6 @@ const (
 type binder struct {
 	*loop
 	queue workqueue.TypedInterface[bindTask]
-	// active counts the bindings in flight, and lastActive is when one last ended, in Unix nanoseconds.
-	active, lastActive atomic.Int64
 }
 
 // bindRun is one go through the pods of a Binding.
@@ -78,14 +76,7 @@ func (b *binder) start(ctx context.Context) {
 	}
 }
 
-// busy reports whether binds are going on, to which other writes should give way.
-func (b *binder) busy() bool {
-	const lull = 200 * time.Millisecond
-	return b.active.Load() > 0 || time.Since(time.Unix(0, b.lastActive.Load())) < lull
-}
-
 func (b *binder) submit(ctx context.Context, binding plan.Binding) {
-	b.active.Add(1)
 	if binding.Confirm == nil {
 		b.enqueue(binding, binding.DryRunFirst)
 		return
@@ -136,6 +127,7 @@ func (b *binder) work(ctx context.Context, task bindTask) {
 	run, assignment := task.run, task.run.Pods[task.index]
 	if !run.hopeless.Load() {
 		run.begun.Store(true)
+		b.starts.Note(time.Now())
 		err := b.bind(ctx, assignment, run.dry)
 		switch {
 		case err != nil:
@@ -161,8 +153,6 @@ func (b *binder) work(ctx context.Context, task bindTask) {
 }
 
 func (b *binder) report(binding plan.Binding, outcomes []error) {
-	b.lastActive.Store(time.Now().UnixNano())
-	b.active.Add(-1)
 	b.inbox.post(func(p *plan.Planner) { p.Bound(binding.Ticket, outcomes) })
 }
 

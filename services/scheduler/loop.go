@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/informers"
 	corelisters "k8s.io/client-go/listers/core/v1"
 
+	"github.com/basalt-sh/basalt/internal/burst"
 	"github.com/basalt-sh/basalt/internal/service"
 	"github.com/basalt-sh/basalt/services/scheduler/plan"
 )
@@ -20,7 +21,7 @@ const (
 	retryEvery = 5 * time.Minute
 	// A pass that takes longer than slowPass only to count a large gang again is followed
 	// by a pause, so that the changes of its pods gather and its cost stays in proportion.
-	slowPass, longestPassPause = 200 * time.Microsecond, 100 * time.Millisecond
+	slowPass, longestPassPause = 200 * time.Microsecond, 250 * time.Millisecond
 	pausePerWork               = 50
 )
 
@@ -33,6 +34,9 @@ type loop struct {
 	planner   *plan.Planner
 	// presenting is the object of which the planner is being told.
 	presenting metav1.Object
+
+	// starts counts admissions, new pods and binds. While they come in a burst, other writes give way.
+	starts *burst.Detector
 
 	binder  *binder
 	reports *reports
@@ -76,6 +80,7 @@ func newLoop(s *leader) *loop {
 		leader:    s,
 		informers: informers.NewSharedInformerFactoryWithOptions(s.client, 0, informers.WithTransform(newTrimmer(s.options.sick.Health).trim)),
 		inbox:     inbox{posted: make(chan struct{}, 1)},
+		starts:    burst.NewDetector(),
 		preparing: map[plan.Ticket]context.CancelFunc{},
 	}
 	l.pods = l.informers.Core().V1().Pods().Lister()

@@ -18,6 +18,7 @@ import (
 
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
+	"github.com/basalt-sh/basalt/services/scheduler/gang"
 	"github.com/basalt-sh/basalt/services/scheduler/plan"
 	"github.com/basalt-sh/basalt/services/scheduler/quota"
 )
@@ -83,6 +84,8 @@ type metadataPatch struct {
 	UID             types.UID          `json:"uid"`
 	ResourceVersion string             `json:"resourceVersion,omitempty"`
 	Annotations     map[string]*string `json:"annotations,omitempty"`
+	// ManagedFields, if it is one empty entry, ends the API server's tracking of who wrote which field.
+	ManagedFields []metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
 }
 
 type statusPatch[T any] struct {
@@ -110,6 +113,7 @@ func orNull[T comparable](value T) *T {
 func (r *reports) group(update plan.GroupUpdate) {
 	switch update.Urgency {
 	case plan.AtOnce:
+		r.starts.Note(time.Now())
 		r.groups.putNow(update.Group.UID, update)
 	case plan.Soon:
 		r.groups.put(update.Group.UID, update, 0)
@@ -143,6 +147,10 @@ func (r *reports) writeGroup(ctx context.Context, update plan.GroupUpdate) error
 		}},
 		Status: groupStatusPatch{Phase: s.Phase, Running: orNull(s.Running), Succeeded: orNull(s.Succeeded), Failed: orNull(s.Failed)},
 	}
+	if gang.JobOf(cached) != "" {
+		// Only Basalt writes a Job's group, and the tracking would double its size.
+		patch.Metadata.ManagedFields = make([]metav1.ManagedFieldsEntry, 1)
+	}
 	if s.Condition != "" {
 		patch.Status.Conditions = []vcscheduling.PodGroupCondition{{
 			Type: s.Condition, Status: corev1.ConditionTrue, Reason: s.Reason, Message: s.Message, LastTransitionTime: metav1.Unix(s.Since, 0),
@@ -169,7 +177,9 @@ func (r *reports) recordPreemption(ctx context.Context, update plan.GroupUpdate)
 }
 
 func (r *reports) patchGroup(ctx context.Context, group *scheduling.PodGroup, body []byte) error {
-	target := &scheduling.PodGroup{ObjectMeta: metav1.ObjectMeta{Namespace: group.Namespace, Name: group.Name}}
+	// The answer is not read, and only its metadata is cheaper to send.
+	target := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: group.Namespace, Name: group.Name}}
+	target.SetGroupVersionKind(scheduling.GroupVersion().WithKind("PodGroup"))
 	return r.rt.Manager.GetClient().Patch(ctx, target, client.RawPatch(types.MergePatchType, body))
 }
 

@@ -112,7 +112,14 @@ func (l *loop) feedBuiltIn(f *feeds) {
 		func(p *plan.Planner, node *corev1.Node) { p.SetNode(node); l.sick.SetNode(node, time.Now()) },
 		func(p *plan.Planner, node *corev1.Node) { p.DeleteNode(node.Name); l.sick.DeleteNode(node.Name) })
 	feed(f, l.informers.Core().V1().Pods().Informer(),
-		func(p *plan.Planner, pod *corev1.Pod) { p.SetPod(pod); l.sick.SetPod(pod, time.Now()) },
+		func(p *plan.Planner, pod *corev1.Pod) {
+			now := time.Now()
+			if l.isNewMember(pod) {
+				l.starts.Note(now)
+			}
+			p.SetPod(pod)
+			l.sick.SetPod(pod, now)
+		},
 		func(p *plan.Planner, pod *corev1.Pod) { p.DeletePod(pod.UID); l.sick.DeletePod(pod, time.Now()) })
 	feed(f, l.informers.Core().V1().Namespaces().Informer(), (*plan.Planner).SetNamespace,
 		func(p *plan.Planner, namespace *corev1.Namespace) { p.DeleteNamespace(namespace.Name) })
@@ -124,6 +131,11 @@ func (l *loop) feedBuiltIn(f *feeds) {
 				p.DeleteBudget(budget.Namespace, budget.Name)
 			})
 	}
+}
+
+// isNewMember reports whether a pod is this scheduler's to place, and has yet to be told anything.
+func (l *loop) isNewMember(pod *corev1.Pod) bool {
+	return pod.Spec.NodeName == "" && len(pod.Status.Conditions) == 0 && slices.Contains(l.options.names, pod.Spec.SchedulerName)
 }
 
 func (l *loop) feedCustom(ctx context.Context, f *feeds) error {

@@ -9,6 +9,8 @@ import (
 	"golang.org/x/time/rate"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/util/workqueue"
+
+	"github.com/basalt-sh/basalt/internal/burst"
 )
 
 const (
@@ -18,7 +20,7 @@ const (
 	writeBurst = 20
 )
 
-// pace is the most writes a second, while pods are being bound and while none are.
+// pace is the most writes a second, during a burst of starts and at other times.
 type pace struct{ busy, idle rate.Limit }
 
 // writer makes the writes that follow decisions. It keeps only the latest value of each key,
@@ -27,7 +29,7 @@ type writer[K comparable, V any] struct {
 	what       string
 	write      func(context.Context, V) error
 	log        *slog.Logger
-	binding    func() bool
+	starts     *burst.Detector
 	busy, idle *rate.Limiter
 	// limit is how many values may wait. Further ones are dropped. 0 is no limit.
 	limit int
@@ -43,7 +45,7 @@ func newWriter[K comparable, V any](l *loop, what string, p pace, write func(con
 		return workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[K](50*time.Millisecond, 30*time.Second))
 	}
 	return &writer[K, V]{
-		what: what, write: write, log: l.rt.Log, binding: l.binder.busy,
+		what: what, write: write, log: l.rt.Log, starts: l.starts,
 		busy: rate.NewLimiter(p.busy, writeBurst), idle: rate.NewLimiter(p.idle, writeBurst),
 		paced: queue(), rush: queue(), pending: map[K]V{}, writing: map[K]bool{},
 	}
@@ -108,7 +110,7 @@ func (w *writer[K, V]) awaitTurn(ctx context.Context, key K) bool {
 		w.paced.Forget(key)
 		return false
 	}
-	if w.binding() {
+	if w.starts.Active(time.Now()) {
 		return w.busy.Wait(ctx) == nil
 	}
 	return w.idle.Wait(ctx) == nil

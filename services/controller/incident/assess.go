@@ -136,10 +136,15 @@ func (a *assessor) byUrgency(stored *basalt.Incident) func(x, y *problem) int {
 	overdueButPaused := func(p *problem) bool { return p.paused != "" && !a.Now.Before(p.deadline()) }
 	onShow := func(p *problem) bool { return stored != nil && stored.Pod == p.podName() }
 	return func(x, y *problem) int {
-		return cmp.Or(
+		// The rest is dear, and a large gang has thousands of problems.
+		if order := cmp.Or(
 			ordering.Bools(x.rule.Action == basalt.ActionWait, y.rule.Action == basalt.ActionWait),
 			ordering.Bools(overdueButPaused(x), overdueButPaused(y)),
 			x.deadline().Compare(y.deadline()),
+		); order != 0 {
+			return order
+		}
+		return cmp.Or(
 			ordering.Bools(onShow(y), onShow(x)),
 			strings.Compare(x.podName(), y.podName()),
 			strings.Compare(x.Container, y.Container),

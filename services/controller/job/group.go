@@ -109,7 +109,7 @@ func (p *pass) createGroup(ctx context.Context, work lifecycle.Work) error {
 	if p.job.Status.Running > 0 && group.UID != "" {
 		p.reporter.restored(p.job, group, "was deleted", "")
 	}
-	p.createdAt.Store(time.Now().UnixNano())
+	p.starts.Note(time.Now())
 	p.memory.expect(name, p.now)
 	return nil
 }

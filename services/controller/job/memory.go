@@ -34,6 +34,8 @@ type memory struct {
 	created map[string]time.Time
 	// changed holds the version that each object had when it was last written to, until the cache has a newer one.
 	changed map[types.UID]string
+	// repeatDeleteAt holds the pods whose delete may have been interrupted.
+	repeatDeleteAt map[types.UID]time.Time
 
 	dryRuns dryRuns
 	// placeholdersAt is when placeholders may be tried again after a refusal.

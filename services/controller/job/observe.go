@@ -9,6 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/basalt-sh/basalt/internal/podstate"
@@ -28,19 +30,33 @@ type observed struct {
 	commands  []*bus.Command
 }
 
+// indexPodsByJob returns the cache's own store of pods. A list through the client would copy each of a job's pods in every pass.
+func indexPodsByJob(ctx context.Context, informers cache.Informers) (toolscache.Indexer, error) {
+	informer, err := informers.GetInformer(ctx, &corev1.Pod{}, cache.BlockUntilSynced(false))
+	if err != nil {
+		return nil, err
+	}
+	return informer.(toolscache.SharedIndexInformer).GetIndexer(), informer.AddIndexers(toolscache.Indexers{jobIndex: func(pod any) (keys []string, _ error) {
+		for _, request := range requestFor(ctx, pod.(*corev1.Pod)) {
+			keys = append(keys, request.String())
+		}
+		return keys, nil
+	}})
+}
+
 func (r *reconciler) observe(ctx context.Context, key types.NamespacedName, job *batch.Job) (observed, error) {
 	var (
-		pods     corev1.PodList
 		groups   scheduling.PodGroupList
 		commands bus.CommandList
 		seen     observed
 	)
 	ofJob := []client.ListOption{client.InNamespace(key.Namespace), client.MatchingFields{jobIndex: key.Name}, client.UnsafeDisableDeepCopy}
-	if err := errors.Join(r.client.List(ctx, &pods, ofJob...), r.client.List(ctx, &groups, ofJob...), r.client.List(ctx, &commands, ofJob...)); err != nil {
+	pods, err := r.podsByJob.ByIndex(jobIndex, key.String())
+	if err := errors.Join(err, r.client.List(ctx, &groups, ofJob...), r.client.List(ctx, &commands, ofJob...)); err != nil {
 		return seen, err
 	}
-	for i := range pods.Items {
-		switch pod := &pods.Items[i]; {
+	for _, pod := range pods {
+		switch pod := pod.(*corev1.Pod); {
 		case !metav1.IsControlledBy(pod, job) || job.DeletionTimestamp != nil:
 			seen.abandoned = append(seen.abandoned, pod)
 		case podstate.IsPlaceholder(pod):

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -28,7 +29,8 @@ const (
 	// maxWrites bounds the pod writes in flight for all jobs together.
 	maxWrites = 64
 	// maxWritesPerPass keeps the status of a very large job moving while its pods are made or removed.
-	maxWritesPerPass = 1000
+	maxWritesPerPass  = 1000
+	deleteInFlightFor = 5 * time.Second
 )
 
 // inParallel calls write for each number below count, starts no more after one fails, and returns which succeeded.
@@ -112,7 +114,7 @@ func (p *pass) createPod(ctx context.Context, task string, pod *corev1.Pod) erro
 	key := client.ObjectKeyFromObject(pod)
 	err := p.client.Create(ctx, pod)
 	if err == nil {
-		p.createdAt.Store(time.Now().UnixNano())
+		p.starts.Note(time.Now())
 		return nil
 	}
 	if !apierrors.IsAlreadyExists(err) {
@@ -150,7 +152,7 @@ func steerAway(spec *corev1.PodSpec, nodes []string) {
 // changePods skips a pod that it has written to until the cache shows the result.
 func (p *pass) changePods(ctx context.Context, changes []lifecycle.PodChange) error {
 	changed := map[types.UID]string{}
-	changes = slices.DeleteFunc(changes, func(change lifecycle.PodChange) bool {
+	changes = slices.DeleteFunc(p.withoutDeletesInFlight(changes), func(change lifecycle.PodChange) bool {
 		if p.memory.changed[change.Pod.UID] != change.Pod.ResourceVersion {
 			return false
 		}
@@ -167,6 +169,22 @@ func (p *pass) changePods(ctx context.Context, changes []lifecycle.PodChange) er
 	return err
 }
 
+// withoutDeletesInFlight repeats a delete only once the pod has outstayed it. Until then it may just be between its two writes.
+func (p *pass) withoutDeletesInFlight(changes []lifecycle.PodChange) []lifecycle.PodChange {
+	known := p.memory.repeatDeleteAt
+	p.memory.repeatDeleteAt = map[types.UID]time.Time{}
+	return slices.DeleteFunc(changes, func(change lifecycle.PodChange) bool {
+		if change.Pod.DeletionTimestamp == nil || change != (lifecycle.PodChange{Pod: change.Pod, Delete: true}) {
+			return false
+		}
+		due := cmp.Or(known[change.Pod.UID], p.now.Add(deleteInFlightFor))
+		if p.memory.repeatDeleteAt[change.Pod.UID] = due; p.now.Before(due) {
+			p.wake(due)
+		}
+		return p.now.Before(due)
+	})
+}
+
 func (p *pass) changePod(ctx context.Context, change lifecycle.PodChange) error {
 	if change != (lifecycle.PodChange{Pod: change.Pod, Delete: change.Delete}) {
 		if err := patchPod(ctx, p.client, change); err != nil {
@@ -177,7 +195,7 @@ func (p *pass) changePod(ctx context.Context, change lifecycle.PodChange) error 
 	case change.UnlessPlaced:
 		return failure("delete pod "+change.Pod.Name, p.removeUnlessPlaced(ctx, change.Pod))
 	case change.Delete:
-		return failure("delete pod "+change.Pod.Name, p.remove(ctx, change.Pod))
+		return failure("delete pod "+change.Pod.Name, p.remove(ctx, podReference(change.Pod)))
 	}
 	return nil
 }
@@ -191,6 +209,14 @@ func (p *pass) removeUnlessPlaced(ctx context.Context, cached *corev1.Pod) error
 	return client.IgnoreNotFound(p.client.Delete(ctx, pod, client.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}))
 }
 
+// podReference stands for a pod in a write whose answer is not read.
+func podReference(pod *corev1.Pod) *metav1.PartialObjectMetadata {
+	return &metav1.PartialObjectMetadata{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+	}
+}
+
 // podPatch is a strategic merge patch. Its UID keeps it off a newer pod of the same name.
 type podPatch struct {
 	Metadata struct {
@@ -198,6 +224,8 @@ type podPatch struct {
 		Annotations map[string]string `json:"annotations,omitempty"`
 		Add         []string          `json:"finalizers,omitempty"`
 		Remove      []string          `json:"$deleteFromPrimitiveList/finalizers,omitempty"`
+		// ManagedFields, if it is one empty entry, ends the API server's tracking of who wrote which field.
+		ManagedFields []metav1.ManagedFieldsEntry `json:"managedFields,omitempty"`
 	} `json:"metadata"`
 	Spec struct {
 		ActiveDeadlineSeconds int64 `json:"activeDeadlineSeconds"`
@@ -213,6 +241,10 @@ func patchPod(ctx context.Context, writer client.Writer, change lifecycle.PodCha
 	if change.Release {
 		patch.Metadata.Remove = []string{basalt.TrackingFinalizer}
 	}
+	if change.Delete && !change.UnlessPlaced {
+		// The pod has four more writes to come, and the tracking is half of its size.
+		patch.Metadata.ManagedFields = make([]metav1.ManagedFieldsEntry, 1)
+	}
 	if change.ForgivenCrashes != "" {
 		patch.Metadata.Annotations = map[string]string{basalt.ForgivenCrashesAnnotation: change.ForgivenCrashes}
 	}
@@ -223,8 +255,7 @@ func patchPod(ctx context.Context, writer client.Writer, change lifecycle.PodCha
 	if err != nil {
 		return err
 	}
-	target := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: change.Pod.Namespace, Name: change.Pod.Name}}
-	err = writer.Patch(ctx, target, client.RawPatch(types.StrategicMergePatchType, body))
+	err = writer.Patch(ctx, podReference(change.Pod), client.RawPatch(types.StrategicMergePatchType, body))
 	if apierrors.IsInvalid(err) && (strings.Contains(err.Error(), "metadata.uid") || change.Track) {
 		// The name is another pod's by now, or the pod is being deleted and takes no new finalizer.
 		return nil

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,9 +13,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/basalt-sh/basalt/internal/burst"
 	"github.com/basalt-sh/basalt/internal/jobspec"
 	"github.com/basalt-sh/basalt/internal/outbox"
 	"github.com/basalt-sh/basalt/internal/schedulername"
@@ -31,12 +32,10 @@ import (
 const (
 	// writeInterval is the least time between status writes that announce nothing, such as new counts.
 	writeInterval = 500 * time.Millisecond
-	// busyWriteInterval replaces it while groups and pods are being created, which comes first.
+	// busyWriteInterval replaces it during a burst of starts, which come first.
 	busyWriteInterval = 10 * time.Second
 	// startingWriteInterval replaces that for a job that is about to start, and will then be written anyway.
 	startingWriteInterval = time.Minute
-	// creationLull is how long after the last creation the controller still counts as busy.
-	creationLull = 200 * time.Millisecond
 	// maxOutboxPoll bounds how long a job goes without looking whether the bus is back.
 	maxOutboxPoll = 10 * time.Second
 )
@@ -44,6 +43,7 @@ const (
 type reconciler struct {
 	client          client.Client
 	live            client.Reader
+	podsByJob       toolscache.Indexer
 	tracker         *tracker.Tracker
 	backoff         lifecycle.Backoff
 	schedulers      schedulername.Names
@@ -62,8 +62,8 @@ type reconciler struct {
 	lastPods *cache.Expiring
 	// writes holds a token for each pod write in flight.
 	writes chan struct{}
-	// createdAt is when any job's group or pod was last created, in Unix nanoseconds.
-	createdAt atomic.Int64
+	// starts counts the groups and pods that are created.
+	starts *burst.Detector
 
 	mutex    sync.Mutex
 	memories map[types.NamespacedName]*memory
@@ -199,7 +199,7 @@ func (p *pass) postpone(stored, next *batch.JobStatus) bool {
 	if reason := next.State.Reason; (reason == batch.ReasonWaitingForScheduler || reason == batch.ReasonStarting) && next.Running == stored.Running {
 		interval = startingWriteInterval
 	}
-	if !awaited && since < interval && p.now.Sub(time.Unix(0, p.createdAt.Load())) < creationLull {
+	if !awaited && since < interval && p.starts.Active(p.now) {
 		// Thousands of jobs may be in this state, so each looks less often the longer it has waited.
 		p.wake(p.now.Add(min(max(since, outbox.FlushDelay), busyWriteInterval, interval-since)))
 		return true

@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 
+	"github.com/basalt-sh/basalt/internal/burst"
 	"github.com/basalt-sh/basalt/internal/outbox"
 	"github.com/basalt-sh/basalt/internal/schedulername"
 	"github.com/basalt-sh/basalt/internal/service"
@@ -65,14 +66,19 @@ func Setup(ctx context.Context, runtime *service.Runtime, incidents *tracker.Tra
 	if err != nil {
 		return err
 	}
+	podsByJob, err := indexPodsByJob(ctx, manager.GetCache())
+	if err != nil {
+		return err
+	}
 	r := &reconciler{
-		client: manager.GetClient(), live: manager.GetAPIReader(),
+		client: manager.GetClient(), live: manager.GetAPIReader(), podsByJob: podsByJob,
 		tracker: incidents, policies: policies, backoff: options.Backoff, schedulers: options.Schedulers,
 		inquirer: &inquiry.Inquirer{Logs: options.Logs, Tracker: incidents, Cache: runtime.Manager.GetClient()}, publishEvidence: options.PublishEvidence,
 		sender:   outbox.NewSender(runtime.Publish, runtime.Log),
 		reporter: newReporter(runtime),
 		ending:   newEndingPods(),
 		pacer:    reconciling.NewPacer(gapPerPod),
+		starts:   burst.NewDetector(),
 		memories: map[types.NamespacedName]*memory{},
 		mutating: cache.NewExpiring(),
 		lastPods: cache.NewExpiring(),
@@ -86,7 +92,6 @@ func Setup(ctx context.Context, runtime *service.Runtime, incidents *tracker.Tra
 	}
 	indexer := manager.GetFieldIndexer()
 	return errors.Join(
-		indexer.IndexField(ctx, &corev1.Pod{}, jobIndex, byJob),
 		indexer.IndexField(ctx, &scheduling.PodGroup{}, jobIndex, byJob),
 		indexer.IndexField(ctx, &bus.Command{}, jobIndex, byJob),
 		indexer.IndexField(ctx, &batch.Job{}, quotaIndex, func(object client.Object) []string {

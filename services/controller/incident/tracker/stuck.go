@@ -41,11 +41,16 @@ func holdingOf(pods []*corev1.Pod, open []basalt.Incident) *holding {
 		return nil
 	}
 	held := &holding{resources: corev1.ResourceList{}}
+	// The cache lets the pods of a task share their containers, so their requests are worked out once.
+	alike := map[*corev1.Container][]*corev1.Pod{}
 	for _, pod := range pods {
-		if pod.Spec.NodeName == "" || podstate.Ended(pod) {
-			continue
+		if pod.Spec.NodeName != "" && !podstate.Ended(pod) {
+			alike[&pod.Spec.Containers[0]] = append(alike[&pod.Spec.Containers[0]], pod)
 		}
-		held.add(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))
+	}
+	for _, pods := range alike {
+		pod := pods[0]
+		held.add(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}), len(pods))
 		if !stuck {
 			held.group = client.ObjectKey{Namespace: pod.Namespace, Name: pod.Annotations[vcscheduling.KubeGroupNameAnnotationKey]}
 		}
@@ -56,14 +61,15 @@ func holdingOf(pods []*corev1.Pod, open []basalt.Incident) *holding {
 	return held
 }
 
-func (h *holding) add(requests corev1.ResourceList) {
+func (h *holding) add(requests corev1.ResourceList, times int) {
 	for resource, quantity := range requests {
 		if strings.HasSuffix(string(resource), "/gpu") {
 			resource = resourceGPU
 		}
 		if resource == corev1.ResourceCPU || resource == corev1.ResourceMemory || resource == resourceGPU {
-			total := h.resources[resource]
-			total.Add(quantity)
+			total := quantity.DeepCopy()
+			total.Mul(int64(times))
+			total.Add(h.resources[resource])
 			h.resources[resource] = total
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 
@@ -120,13 +121,15 @@ func (r *roster) live(m member) bool {
 
 // discarded reports whether a restart or the controller's own deletion has written the pod off.
 func (r *roster) discarded(m member) bool {
-	_, madeByBasalt := m.pod.Annotations[basalt.AttemptAnnotation]
-	letGo := m.pod.DeletionTimestamp != nil && madeByBasalt && !tracked(m.pod)
+	letGo := m.pod.DeletionTimestamp != nil && !tracked(m.pod) && metav1.HasAnnotation(m.pod.ObjectMeta, basalt.AttemptAnnotation)
 	return letGo || m.task.replacing.Has(m.index) || r.outdated(m.pod)
 }
 
 // outdated reports whether the pod dates from before the last restart of the whole job.
 func (r *roster) outdated(pod *corev1.Pod) bool {
+	if r.status.Version == 0 {
+		return false
+	}
 	version, err := strconv.Atoi(pod.Annotations[vcbatch.JobVersion])
 	return err == nil && version < int(r.status.Version)
 }
