@@ -19,12 +19,13 @@ import (
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
-	watchtools "k8s.io/client-go/tools/watch"
 
 	"github.com/basalt-sh/basalt/deploy"
 	"github.com/basalt-sh/basalt/internal/sandbox/layout"
@@ -32,7 +33,7 @@ import (
 	"github.com/basalt-sh/basalt/test/harness"
 )
 
-const nodeSize = "cpu=32,memory=256Gi,pods=110"
+const nodeSize, rackLabel = "cpu=32,memory=256Gi,pods=110", "example.com/rack"
 
 var clients = flag.Int("clients", 256, "how many requests the limits and the submitters have in flight")
 
@@ -43,7 +44,9 @@ type cluster struct {
 	fast kubernetes.Interface
 	// creator and binder make pods and bind them.
 	creator, binder kubernetes.Interface
-	nodes           int
+	// observer has a connection to itself, so that what it sees is not held up behind the writes.
+	observer kubernetes.Interface
+	nodes    int
 }
 
 // newCluster has nodes with no kubelet, and runs only etcd, the API server, NATS and the given services.
@@ -77,6 +80,8 @@ func launchFrom(b *testing.B, bin string, services []string) *cluster {
 	config.ContentType, config.DisableCompression = runtime.ContentTypeProtobuf, true
 	c.fast = kubernetes.NewForConfigOrDie(config)
 	c.creator, c.binder = c.fast, c.fast
+	config.NextProtos = []string{"http/1.1"}
+	c.observer = kubernetes.NewForConfigOrDie(config)
 	c.Await(&corev1.ServiceAccount{ObjectMeta: c.Meta("default")}, "to exist", func() bool { return true })
 	return c
 }
@@ -122,8 +127,10 @@ func nodeName(i int) string { return "node-" + strconv.Itoa(i) }
 func (c *cluster) createNode(i int) error {
 	room := harness.Resources(nodeSize)
 	node, err := c.fast.CoreV1().Nodes().Create(c.Ctx, &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: nodeName(i), Labels: map[string]string{corev1.LabelHostname: nodeName(i), corev1.LabelTopologyZone: fmt.Sprint("zone-", i%10)}},
-		Status:     corev1.NodeStatus{Capacity: room, Allocatable: room, Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
+		ObjectMeta: metav1.ObjectMeta{Name: nodeName(i), Labels: map[string]string{
+			corev1.LabelHostname: nodeName(i), corev1.LabelTopologyZone: fmt.Sprint("zone-", i%10), rackLabel: fmt.Sprint("rack-", i/100),
+		}},
+		Status: corev1.NodeStatus{Capacity: room, Allocatable: room, Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}},
 	}, metav1.CreateOptions{})
 	if err != nil {
 		return err
@@ -191,25 +198,36 @@ func (c *cluster) hear(noun events.Noun, verb events.Verb) *arrivals {
 
 // watchPods sees the pods that have a node come, or go.
 func (c *cluster) watchPods(kind watch.EventType) *arrivals {
-	pods, bound := c.fast.CoreV1().Pods(c.Namespace), &arrivals{}
-	list, err := pods.List(c.Ctx, metav1.ListOptions{Limit: 1})
-	c.Must(err)
-	watcher, err := watchtools.NewRetryWatcherWithContext(c.Ctx, list.ResourceVersion, &cache.ListWatch{
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.FieldSelector = "spec.nodeName!="
-			return pods.Watch(ctx, options)
-		},
+	bound := &arrivals{}
+	c.follow(c.observer, "pods", fields.OneTermNotEqualSelector("spec.nodeName", ""), func(change watch.Event) {
+		if change.Type == kind {
+			bound.add()
+		}
 	})
+	return bound
+}
+
+// follow watches a resource from now on. A busy API server ends the watches that fall behind, so it resumes as an informer does.
+func (c *cluster) follow(as kubernetes.Interface, resource string, selector fields.Selector, handle func(watch.Event)) {
+	source := cache.NewListWatchFromClient(as.CoreV1().RESTClient(), resource, c.Namespace, selector)
+	list, err := source.ListWithContext(c.Ctx, metav1.ListOptions{Limit: 1})
 	c.Must(err)
-	c.T.Cleanup(watcher.Stop)
-	go func() {
-		for change := range watcher.ResultChan() {
-			if change.Type == kind {
-				bound.add()
+	version := list.(metav1.ListInterface).GetResourceVersion()
+	ctx, cancel := context.WithCancel(c.Ctx)
+	c.T.Cleanup(cancel)
+	go wait.UntilWithContext(ctx, func(ctx context.Context) {
+		changes, err := source.WatchWithContext(ctx, metav1.ListOptions{ResourceVersion: version})
+		if err != nil {
+			return
+		}
+		defer changes.Stop()
+		for change := range changes.ResultChan() {
+			if object, ok := change.Object.(metav1.Object); ok {
+				version = object.GetResourceVersion()
+				handle(change)
 			}
 		}
-	}()
-	return bound
+	}, time.Millisecond)
 }
 
 // request is a kind of request to the API server.

@@ -125,8 +125,7 @@ func bareRestart(b *testing.B) float64 {
 	c.each(restartedPods, func(i int) error { return pods.Delete(c.Ctx, podName(i), metav1.DeleteOptions{}) })
 	c.await(gone, restartedPods)
 	start()
-	_, last := c.await(bound, 2*restartedPods)
-	return last.Sub(failed).Seconds() * 1000
+	return c.awaitRestart(failed, gone, bound)
 }
 
 // gangRestart fails one pod of a Job, which Basalt diagnoses before it restarts them all.
@@ -141,10 +140,19 @@ func gangRestart(b *testing.B) float64 {
 	pod.Status.Phase = corev1.PodFailed
 	pod.Status.ContainerStatuses[0].State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, Reason: "Error", FinishedAt: metav1.Now()}}
 	defer c.accountCPU()()
-	failed := time.Now()
+	gone, failed := c.watchPods(watch.Deleted), time.Now()
 	c.Must(c.Client.Status().Update(c.Ctx, pod))
-	_, last := c.await(bound, 2*restartedPods)
-	return last.Sub(failed).Seconds() * 1000
+	return c.awaitRestart(failed, gone, bound)
+}
+
+// awaitRestart logs the stages of a restart, and returns its milliseconds.
+func (c *cluster) awaitRestart(failed time.Time, gone, bound *arrivals) float64 {
+	firstGone, lastGone := c.await(gone, restartedPods)
+	_, firstBound := c.await(bound, restartedPods+1)
+	_, lastBound := c.await(bound, 2*restartedPods)
+	after := func(at time.Time) float64 { return at.Sub(failed).Seconds() }
+	c.T.Logf("Pods go from %.1f s to %.1f s, and are bound from %.1f s to %.1f s.", after(firstGone), after(lastGone), after(firstBound), after(lastBound))
+	return 1000 * after(lastBound)
 }
 
 func (r *report) restart(b *testing.B) {

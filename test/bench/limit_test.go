@@ -1,10 +1,11 @@
 package bench
 
 import (
-	"io"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
@@ -38,11 +39,7 @@ func (l limit) cluster(b *testing.B, nodes int, resource string, watchers ...str
 	}
 	c.creator, c.binder = c.as("controller"), c.as("scheduler")
 	for _, service := range watchers {
-		changes, err := c.as(service).CoreV1().RESTClient().Get().Resource(resource).Param("watch", "true").Stream(c.Ctx)
-		c.Must(err)
-		b.Cleanup(func() { c.Must(changes.Close()) })
-		// The copy ends with an error when the stream is closed.
-		go func() { _, _ = io.Copy(io.Discard, changes) }()
+		c.follow(c.as(service), resource, fields.Everything(), func(watch.Event) {})
 	}
 	return c
 }

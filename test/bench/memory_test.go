@@ -7,29 +7,31 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 
 	"github.com/basalt-sh/basalt/deploy"
 	batch "github.com/basalt-sh/basalt/pkg/apis/batch/v1alpha1"
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
 )
 
+// memory fills a cluster in which history, topology, preemption and fair share are all on.
 func (r *report) memory(b *testing.B) {
 	const jobs = 1000
-	c := newCluster(b, 5000, nil)
+	c := newCluster(b, 5000, deploy.AllServices())
+	c.Process("scheduler").Restart("--preemption", "--topology-keys="+corev1.LabelTopologyZone+","+rackLabel)
+	c.QueuePolicy("default", "{fairShare: {halfLife: 168h}, runTime: {default: 4h}, perNamespace: {cpu: 100k}}")
 	before, bound := c.writes(), c.watchBinds()
-	half := map[string]float64{}
-	for part := range 2 {
-		c.each(jobs/2, func(i int) error { return c.submit(fmt.Sprint("job-", part, "-", i), gangSize) })
-		c.await(bound, (part+1)*jobs/2*gangSize)
-		c.writesSince(before)
-		for _, service := range deploy.Services() {
-			if part == 0 {
-				half[service] = c.liveHeap(service)
-				continue
-			}
-			r.add(row{work: "Memory of " + service + ", 5,000 nodes and 50,000 pods", unit: "MiB", basalt: c.resident(service), goal: atMost(1, 400, "400 MiB")})
-			r.note("Live heap of %s: %.0f MiB with 25,000 pods, %.0f MiB with 50,000.", service, half[service], c.liveHeap(service))
-		}
+	c.each(jobs, func(i int) error {
+		return c.Client.Create(c.Ctx, c.Job(fmt.Sprint("job-", i)).Task("w", gangSize).Edit(func(job *batch.Job) {
+			job.Spec.NetworkTopology = &vcbatch.NetworkTopologySpec{Mode: vcbatch.SoftNetworkTopologyMode}
+		}).Build())
+	})
+	c.await(bound, jobs*gangSize)
+	c.writesSince(before)
+	for _, service := range deploy.AllServices() {
+		r.add(row{work: "Memory of " + service + ", 5,000 nodes and 50,000 pods", unit: "MiB", basalt: c.resident(service), goal: atMost(1, 400, "400 MiB")})
+		r.note("Live heap of %s: %.0f MiB.", service, c.liveHeap(service))
+		c.saveHeap(service)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -17,7 +18,7 @@ import (
 
 const profilePath, profileSeconds = "/debug/pprof/profile", "3"
 
-var profileDir = flag.String("profiles", "", "write CPU profiles of the API server and the services to this folder")
+var profileDir = flag.String("profiles", "", "write profiles of the API server and the services to this folder")
 
 // profile takes short CPU profiles, one after another, until the function that it returns is called.
 func (c *cluster) profile() (stop func()) {
@@ -33,8 +34,7 @@ func (c *cluster) profile() (stop func()) {
 				if err != nil {
 					return err
 				}
-				name := fmt.Sprintf("%s.%s.%d.pprof", strings.ReplaceAll(c.T.Name(), "/", "."), process, part)
-				if err := os.WriteFile(filepath.Join(*profileDir, name), profile, 0o644); err != nil {
+				if err := c.saveProfile(process, strconv.Itoa(part), profile); err != nil {
 					return err
 				}
 			}
@@ -45,6 +45,18 @@ func (c *cluster) profile() (stop func()) {
 		stopped.Store(true)
 		c.Must(profilers.Wait())
 	}
+}
+
+func (c *cluster) saveHeap(service string) {
+	if *profileDir != "" {
+		_, profile := c.Process(service).Get("/debug/pprof/heap")
+		c.Must(c.saveProfile(service, "heap", []byte(profile)))
+	}
+}
+
+func (c *cluster) saveProfile(process, part string, profile []byte) error {
+	name := strings.Join([]string{strings.ReplaceAll(c.T.Name(), "/", "."), process, part, "pprof"}, ".")
+	return os.WriteFile(filepath.Join(*profileDir, name), profile, 0o644)
 }
 
 func (c *cluster) profileOf(process string) ([]byte, error) {

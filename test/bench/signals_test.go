@@ -45,7 +45,9 @@ func (c *cluster) postEvents(sending func(pod string)) time.Time {
 
 // eventRate is how fast the API server takes Events.
 func (l limit) eventRate(b *testing.B) float64 {
-	start := l.cluster(b, 0, "events", "eventwatch").postEvents(func(string) {})
+	c := l.cluster(b, 0, "events", "eventwatch")
+	defer c.accountCPU()()
+	start := c.postEvents(func(string) {})
 	return perSecond(benchEvents, start, time.Now())
 }
 
