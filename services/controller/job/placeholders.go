@@ -44,7 +44,7 @@ func (p *pass) deletePlaceholders(ctx context.Context, wanted []lifecycle.Place)
 	unwanted := slices.DeleteFunc(slices.Clone(p.placeholders), func(pod *corev1.Pod) bool {
 		return pod.DeletionTimestamp != nil || names.Has(pod.Name) && pod.Spec.NodeName == "" && !podstate.Ended(pod)
 	})
-	_, err := p.inParallel(len(unwanted), func(i int) error { return failure("delete pod "+unwanted[i].Name, p.remove(ctx, unwanted[i])) })
+	_, err := p.inParallel(len(unwanted), func(i int) error { return p.removePod(ctx, unwanted[i], nil) })
 	return err
 }
 

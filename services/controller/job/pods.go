@@ -195,7 +195,7 @@ func (p *pass) changePod(ctx context.Context, change lifecycle.PodChange) error 
 	case change.UnlessPlaced:
 		return failure("delete pod "+change.Pod.Name, p.removeUnlessPlaced(ctx, change.Pod))
 	case change.Delete:
-		return failure("delete pod "+change.Pod.Name, p.remove(ctx, podReference(change.Pod)))
+		return p.removePod(ctx, change.Pod, nil)
 	}
 	return nil
 }
@@ -209,12 +209,13 @@ func (p *pass) removeUnlessPlaced(ctx context.Context, cached *corev1.Pod) error
 	return client.IgnoreNotFound(p.client.Delete(ctx, pod, client.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}))
 }
 
-// podReference stands for a pod in a write whose answer is not read.
-func podReference(pod *corev1.Pod) *metav1.PartialObjectMetadata {
-	return &metav1.PartialObjectMetadata{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+// removePod is remove for a pod. The manager's client would convert each reply to JSON and back.
+func (r *reconciler) removePod(ctx context.Context, pod *corev1.Pod, gracePeriod *int64) error {
+	err := r.core.Pods(pod.Namespace).Delete(ctx, pod.Name, metav1.DeleteOptions{GracePeriodSeconds: gracePeriod, Preconditions: &metav1.Preconditions{UID: &pod.UID}})
+	if apierrors.IsConflict(err) {
+		return nil
 	}
+	return failure("delete pod "+pod.Name, client.IgnoreNotFound(err))
 }
 
 // podPatch is a strategic merge patch. Its UID keeps it off a newer pod of the same name.
@@ -255,7 +256,10 @@ func patchPod(ctx context.Context, writer client.Writer, change lifecycle.PodCha
 	if err != nil {
 		return err
 	}
-	err = writer.Patch(ctx, podReference(change.Pod), client.RawPatch(types.StrategicMergePatchType, body))
+	// The answer is not read, and only its metadata is cheaper to send.
+	target := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: change.Pod.Namespace, Name: change.Pod.Name}}
+	target.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Pod"))
+	err = writer.Patch(ctx, target, client.RawPatch(types.StrategicMergePatchType, body))
 	if apierrors.IsInvalid(err) && (strings.Contains(err.Error(), "metadata.uid") || change.Track) {
 		// The name is another pod's by now, or the pod is being deleted and takes no new finalizer.
 		return nil
@@ -267,7 +271,7 @@ func patchPod(ctx context.Context, writer client.Writer, change lifecycle.PodCha
 func (p *pass) forceDeletePods(ctx context.Context) error {
 	var errs []error
 	for _, pod := range p.stuck {
-		errs = append(errs, failure("delete pod "+pod.Name, p.remove(ctx, pod, client.GracePeriodSeconds(0))))
+		errs = append(errs, p.removePod(ctx, pod, new(int64)))
 	}
 	return errors.Join(errs...)
 }

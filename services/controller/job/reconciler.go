@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -43,6 +44,7 @@ const (
 type reconciler struct {
 	client          client.Client
 	live            client.Reader
+	core            corev1client.CoreV1Interface
 	podsByJob       toolscache.Indexer
 	tracker         *tracker.Tracker
 	backoff         lifecycle.Backoff

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/cache"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/util/workqueue"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -70,8 +71,12 @@ func Setup(ctx context.Context, runtime *service.Runtime, incidents *tracker.Tra
 	if err != nil {
 		return err
 	}
+	core, err := corev1client.NewForConfigAndClient(runtime.Config, manager.GetHTTPClient())
+	if err != nil {
+		return err
+	}
 	r := &reconciler{
-		client: manager.GetClient(), live: manager.GetAPIReader(), podsByJob: podsByJob,
+		client: manager.GetClient(), live: manager.GetAPIReader(), core: core, podsByJob: podsByJob,
 		tracker: incidents, policies: policies, backoff: options.Backoff, schedulers: options.Schedulers,
 		inquirer: &inquiry.Inquirer{Logs: options.Logs, Tracker: incidents, Cache: runtime.Manager.GetClient()}, publishEvidence: options.PublishEvidence,
 		sender:   outbox.NewSender(runtime.Publish, runtime.Log),

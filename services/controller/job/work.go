@@ -149,8 +149,8 @@ func (p *pass) deleteCommands(ctx context.Context) error {
 }
 
 // remove deletes an object, and never another that has taken its name since.
-func (r *reconciler) remove(ctx context.Context, object client.Object, options ...client.DeleteOption) error {
-	err := r.client.Delete(ctx, object.DeepCopyObject().(client.Object), append(options, client.Preconditions{UID: new(object.GetUID())})...)
+func (r *reconciler) remove(ctx context.Context, object client.Object) error {
+	err := r.client.Delete(ctx, object.DeepCopyObject().(client.Object), client.Preconditions{UID: new(object.GetUID())})
 	if apierrors.IsConflict(err) {
 		return nil
 	}
