@@ -30,10 +30,10 @@ func ForPod(pod *corev1.Pod, queue string) Spec {
 		s.Missing, s.SchedulingGroup = GroupNotFound, *named.PodGroupName
 	} else if jobset.RunOf(pod) != "" {
 		s.Missing, s.JobSet = GroupNotFound, jobset.Labels(pod.Labels).Set()
-	} else if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+	} else if metav1.GetControllerOfNoCopy(pod) != nil {
 		s.Missing = GroupExpected
 		// Placed one by one, the pods of a workload would each take a domain of their own.
-		if s.Topology != nil && s.Topology.Hard && slices.Contains([]string{"Job", "ReplicaSet", "StatefulSet"}, owner.Kind) {
+		if s.Topology != nil && s.Topology.Hard {
 			s.Missing = GroupNotFound
 		}
 	}
