@@ -39,7 +39,8 @@ func defaultDeadline(job, stored *batch.Job, ofQueue queueDeadline) (warnings []
 		deadline, err := ofQueue(job)
 		setDeadline(job, deadline)
 		return nil, err
-	case job.Spec.Queue != stored.Spec.Queue && jobspec.HasDefaultDeadline(stored) && (!has || written == stored.Annotations[basalt.ActiveDeadlineAnnotation]):
+	case job.Spec.Queue != stored.Spec.Queue && jobspec.HasDefaultDeadline(stored) &&
+		(!has || written == stored.Annotations[basalt.ActiveDeadlineAnnotation] && jobspec.HasDefaultDeadline(job)):
 		return followQueue(job, stored, ofQueue)
 	}
 	return keepDeadline(job, stored), nil

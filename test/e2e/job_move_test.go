@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -70,6 +71,22 @@ func TestOnlyADefaultDeadlineFollowsAJobToItsNewQueue(t *testing.T) {
 				t.Errorf("in queue %s, job %s has %v, want the deadline %q", queue, job.Name, job.Annotations, deadlines[i])
 			}
 		}
+	}
+}
+
+func TestAnAppliedDeadlineStaysEvenIfItRepeatsTheDefault(t *testing.T) {
+	t.Parallel()
+	e := harness.New(t)
+	long, short := e.Queue("long", vcscheduling.QueueSpec{}).Name, e.Queue("short", vcscheduling.QueueSpec{}).Name
+	e.AwaitInForce(e.QueuePolicy(long, "runTime: {default: 4h}"))
+	e.AwaitInForce(e.QueuePolicy(short, "runTime: {default: 1h}"))
+	job := e.Job("a").Queue(long).Task("w", 1).Create()
+	e.Await(job, "to be in its queue", func() bool { return job.Status.Queue == long })
+	manifest := fmt.Appendf(nil, "{apiVersion: %s, kind: Job, metadata: {name: a, annotations: {%s: 4h}}, spec: {queue: %s}}",
+		batch.GroupVersion(), basalt.ActiveDeadlineAnnotation, short)
+	e.Must(e.Client.Patch(e.Ctx, job, client.RawPatch(types.ApplyPatchType, manifest), client.FieldOwner("user"), client.ForceOwnership))
+	if deadline := job.Annotations[basalt.ActiveDeadlineAnnotation]; job.Spec.Queue != short || deadline != "4h" {
+		t.Errorf("the job is in queue %s with the deadline %q, want %s and 4h", job.Spec.Queue, deadline, short)
 	}
 }
 
