@@ -30,7 +30,7 @@ const (
 	eventBacklog = 20_000
 )
 
-// reports writes what the scheduler has to say: statuses, conditions and Events. All but admissions give way to binds.
+// reports writes what the scheduler has to say: statuses, conditions and Events. All but admissions give way to a burst of starts.
 type reports struct {
 	*loop
 	groups   *writer[types.UID, plan.GroupUpdate]
