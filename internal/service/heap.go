@@ -9,14 +9,13 @@ import (
 )
 
 const (
-	minHeadroom   = 32 << 20
-	minGCPercent  = 35
-	maxGCPercent  = 400
-	headroomCheck = time.Second
+	minHeadroom, doubledUpTo   = 32 << 20, 64 << 20
+	minGCPercent, maxGCPercent = 35, 400
+	headroomCheck              = time.Second
 )
 
-// paceCollector lets a small heap grow by a fixed amount and a large one by a third, unless GOGC is set.
-// The default, doubling, collects an idle service's heap all the time and wastes hundreds of MiB on a full cache.
+// paceCollector lets a small heap grow by a fixed amount, a middling one double, and a large one grow by a third, unless GOGC is set.
+// Always doubling, the default, collects an idle service's heap all the time and wastes hundreds of MiB on a full cache.
 func paceCollector(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
@@ -24,7 +23,9 @@ func paceCollector(ctx context.Context) {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	for current := 0; ; {
 		metrics.Read(live)
-		if percent := int(min(max(100*minHeadroom/max(live[0].Value.Uint64(), 1), minGCPercent), maxGCPercent)); percent != current {
+		heap := max(live[0].Value.Uint64(), 1)
+		headroom := min(max(heap, minHeadroom), doubledUpTo)
+		if percent := int(min(max(100*headroom/heap, minGCPercent), maxGCPercent)); percent != current {
 			debug.SetGCPercent(percent)
 			current = percent
 		}
