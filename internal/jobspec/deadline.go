@@ -26,12 +26,14 @@ func StatedDeadline(job *batch.Job) (time.Duration, bool) {
 }
 
 // HasDefaultDeadline reports whether the deadline in a stored Job's annotation is the one that admission took from its queue.
-// No field manager owns a value that a webhook set.
 func HasDefaultDeadline(job *batch.Job) bool {
 	queueHadOne := job.Status.RunTime != nil || job.Status.Attempt == 0
 	return queueHadOne && metav1.HasAnnotation(job.ObjectMeta, basalt.ActiveDeadlineAnnotation) &&
-		len(job.ManagedFields) > 0 && !slices.ContainsFunc(job.ManagedFields, ownsDeadline)
+		len(job.ManagedFields) > 0 && !WroteDeadline(job)
 }
+
+// WroteDeadline reports whether a client wrote a Job's deadline. No field manager owns a value that a webhook set.
+func WroteDeadline(job *batch.Job) bool { return slices.ContainsFunc(job.ManagedFields, ownsDeadline) }
 
 func ownsDeadline(manager metav1.ManagedFieldsEntry) bool {
 	var fields struct {

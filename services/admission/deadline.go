@@ -40,7 +40,7 @@ func defaultDeadline(job, stored *batch.Job, ofQueue queueDeadline) (warnings []
 		setDeadline(job, deadline)
 		return nil, err
 	case job.Spec.Queue != stored.Spec.Queue && jobspec.HasDefaultDeadline(stored) &&
-		(!has || written == stored.Annotations[basalt.ActiveDeadlineAnnotation] && jobspec.HasDefaultDeadline(job)):
+		(!has || written == stored.Annotations[basalt.ActiveDeadlineAnnotation] && !jobspec.WroteDeadline(job)):
 		return followQueue(job, stored, ofQueue)
 	}
 	return keepDeadline(job, stored), nil
