@@ -128,7 +128,8 @@ const (
 	// LogMark is in every error that a workload prints, and nowhere else.
 	LogMark = "confidential"
 	// HardwareCause and TransientCause are what those errors say.
-	HardwareCause, TransientCause = "gpu.ecc", "service.unavailable"
+	HardwareCause  = "gpu.ecc"
+	TransientCause = "service.unavailable"
 )
 
 // Event is a CloudEvent that carries a sequence number, or quotes a log.
