@@ -113,7 +113,10 @@ func (d Document) flatten(yield func(Document, error) bool) bool {
 	if len(path) > maxListPath {
 		return yield(Document{}, d.Errorf("", "its lists are nested too deeply; put the objects in one list"))
 	}
-	if len(list.Items) > 0 && json.Unmarshal(list.Items, &items) != nil {
+	if list.Items == nil {
+		return yield(Document{}, d.Errorf("", "the List has no field named items; put its objects under \"items:\""))
+	}
+	if json.Unmarshal(list.Items, &items) != nil {
 		return yield(Document{}, d.Errorf("items", "items must be a list of objects"))
 	}
 	for i, item := range items {

@@ -87,6 +87,7 @@ func TestABrokenDocumentLosesNothingElse(t *testing.T) {
 		"scalar":         {"42\n---\n" + yamlB, []string{"f:1: expected an object with fields, found 42", "Pod/bé"}},
 		"Latin-1 value":  {strings.ReplaceAll(yamlB, "é", "\xe9") + "---\n" + yamlA, []string{"f:4: the text is not UTF-8; save the file as UTF-8", "Pod/a"}},
 		"no kind":        {"\napiVersion: v1\n", []string{`f:2: the document has no kind; add one, such as "kind: Job"`}},
+		"misspelt items": {"kind: List\nitem: [" + jsonA + "]\n---\nkind: List\nitems:\n---\n" + yamlB, []string{`f:1: the List has no field named items; put its objects under "items:"`, "Pod/bé"}},
 		"gzip":           {"\x1f\x8b\x08", []string{"f: the file is compressed; unpack it first"}},
 	} {
 		if diff := cmp.Diff(test.want, outline(Read("f", strings.NewReader(test.text)))); diff != "" {
