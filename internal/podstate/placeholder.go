@@ -19,8 +19,13 @@ func IsPlaceholder(pod *corev1.Pod) bool {
 
 // OwningJob returns the object's controller if that is one of Basalt's Jobs, and otherwise nil.
 func OwningJob(object metav1.Object) *metav1.OwnerReference {
-	if owner := metav1.GetControllerOfNoCopy(object); owner != nil && owner.Kind == "Job" && owner.APIVersion == vcbatch.SchemeGroupVersion.String() {
+	if owner := metav1.GetControllerOfNoCopy(object); IsVolcanoJob(owner) {
 		return owner
 	}
 	return nil
+}
+
+// IsVolcanoJob reports whether a reference, which may be nil, names one of Basalt's Jobs.
+func IsVolcanoJob(ref *metav1.OwnerReference) bool {
+	return ref != nil && ref.Kind == "Job" && ref.APIVersion == vcbatch.SchemeGroupVersion.String()
 }

@@ -172,14 +172,10 @@ func (g *gatherer) queue(ctx context.Context, queue *scheduling.Queue) Explanati
 func (g *gatherer) gang(ctx context.Context, group *scheduling.PodGroup) Explanation {
 	defer func(namespace string) { g.namespace = namespace }(g.namespace)
 	g.namespace = group.Namespace
-	if owner, job := metav1.GetControllerOf(group), new(batch.Job); owner != nil && isVolcanoJob(*owner) && g.get(ctx, "jobs", owner.Name, job) {
+	if owner, job := podstate.OwningJob(group), new(batch.Job); owner != nil && g.get(ctx, "jobs", owner.Name, job) {
 		return g.job(ctx, job)
 	}
 	return g.podGroup(ctx, group)
-}
-
-func isVolcanoJob(owner metav1.OwnerReference) bool {
-	return owner.Kind == "Job" && owner.APIVersion == batch.GroupVersion().String()
 }
 
 func (g *gatherer) flow(ctx context.Context, jobFlow *flow.JobFlow) Explanation {
@@ -250,7 +246,7 @@ func (g *gatherer) around(ctx context.Context, pods []corev1.Pod, groupName stri
 		if _, labelled := g.owners[owner.UID].Labels[basalt.FailurePolicyLabel]; labelled && known {
 			evidence.Enforced = true
 		}
-		if job := new(batch.Job); !isVolcanoJob(owner) {
+		if job := new(batch.Job); !podstate.IsVolcanoJob(&owner) {
 			g.addEvents(ctx, &evidence, owner.UID)
 		} else if g.get(ctx, "jobs", owner.Name, job) && job.UID == owner.UID {
 			evidence.Incidents = job.Status.Incidents

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	vcbatch "volcano.sh/apis/pkg/apis/batch/v1alpha1"
 
+	"github.com/basalt-sh/basalt/internal/podstate"
 	"github.com/basalt-sh/basalt/internal/queuepolicy"
 	scheduling "github.com/basalt-sh/basalt/pkg/apis/scheduling/v1beta1"
 )
@@ -142,7 +143,7 @@ func whyUnknown(reason scheduling.StartUnknown) string {
 
 // waitingID returns the ID under which a PodGroup's gang is listed.
 func waitingID(group metav1.Object) string {
-	if owner := metav1.GetControllerOfNoCopy(group); owner != nil && isVolcanoJob(*owner) {
+	if owner := podstate.OwningJob(group); owner != nil {
 		return scheduling.WaitingID(owner.UID)
 	}
 	return scheduling.WaitingID(group.GetUID())

@@ -24,6 +24,7 @@ import (
 
 	"github.com/basalt-sh/basalt/internal/burst"
 	"github.com/basalt-sh/basalt/internal/outbox"
+	"github.com/basalt-sh/basalt/internal/podstate"
 	"github.com/basalt-sh/basalt/internal/schedulername"
 	"github.com/basalt-sh/basalt/internal/service"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
@@ -156,7 +157,7 @@ func jobNameOf(object client.Object) string {
 		ref = command.Target
 	}
 	switch {
-	case ref != nil && ref.Kind == "Job" && ref.APIVersion == batch.GroupVersion().String():
+	case podstate.IsVolcanoJob(ref):
 		return ref.Name
 	case !controllerutil.ContainsFinalizer(object, basalt.TrackingFinalizer):
 		return ""
