@@ -56,6 +56,9 @@ func (c *cluster) saveHeap(service string) {
 
 func (c *cluster) saveProfile(process, part string, profile []byte) error {
 	name := strings.Join([]string{strings.ReplaceAll(c.T.Name(), "/", "."), process, part, "pprof"}, ".")
+	if err := os.MkdirAll(*profileDir, 0o755); err != nil {
+		return err
+	}
 	return os.WriteFile(filepath.Join(*profileDir, name), profile, 0o644)
 }
 
