@@ -182,21 +182,22 @@ func (r *round) pause(service string) func(*rand.Rand) (func() error, error) {
 	}
 }
 
-func (r *round) holdNATS(signal syscall.Signal) (release func() error, err error) {
-	// One that is still starting may miss a signal, and has not read its store.
-	if err := r.retry(r.natsAnswers); err != nil {
+// hold ends a process and keeps it down. It first waits until the process answers: one that has yet to be restarted
+// after the last fault cannot be signalled, and one that is still starting may miss the signal.
+func (r *round) hold(process string, answers func() error, signal syscall.Signal) (release func() error, err error) {
+	if err := r.retry(answers); err != nil {
 		return nil, err
 	}
-	hold := r.Dir.HoldFile(layout.NATS)
-	return func() error { return layout.Remove(hold) }, errors.Join(layout.WriteFile(hold, nil), r.end(layout.NATS, signal))
+	file := r.Dir.HoldFile(process)
+	return func() error { return layout.Remove(file) }, errors.Join(layout.WriteFile(file, nil), r.end(process, signal))
 }
 
 func (r *round) stopNATS(*rand.Rand) (func() error, error) {
-	return r.holdNATS(syscall.SIGTERM)
+	return r.hold(layout.NATS, r.natsAnswers, syscall.SIGTERM)
 }
 
 func (r *round) wipeNATS(*rand.Rand) (func() error, error) {
-	release, err := r.holdNATS(syscall.SIGKILL)
+	release, err := r.hold(layout.NATS, r.natsAnswers, syscall.SIGKILL)
 	if err != nil {
 		return nil, err
 	}

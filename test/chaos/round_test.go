@@ -230,6 +230,11 @@ func (r *round) apiAnswers() error {
 	return r.Clientset.Discovery().RESTClient().Get().AbsPath("/readyz").Do(r.Ctx).Error()
 }
 
+func (r *round) historyAnswers() error {
+	_, err := r.get(deploy.History, "/healthz")
+	return err
+}
+
 func (r *round) natsAnswers() error {
 	connection, err := nats.Connect(r.NATSURL)
 	connection.Close()

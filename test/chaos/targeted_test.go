@@ -13,7 +13,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/basalt-sh/basalt/deploy"
-	"github.com/basalt-sh/basalt/internal/sandbox/layout"
 	"github.com/basalt-sh/basalt/internal/sandbox/sim"
 	basalt "github.com/basalt-sh/basalt/pkg/apis/basalt/v1alpha1"
 	"github.com/basalt-sh/basalt/test/chaos/checker"
@@ -188,16 +187,19 @@ func (r *round) stopHistory(*rand.Rand) (func() error, error) {
 	return r.withoutHistory(succeeds(r.target("no-history").Requests("cpu=100m").RunFor("0s")), r.patience)
 }
 
-func (r *round) withoutHistory(w workload, limit time.Duration) (release func() error, err error) {
-	hold := r.Dir.HoldFile(deploy.History)
+func (r *round) withoutHistory(w workload, limit time.Duration) (heal func() error, err error) {
+	release, err := r.hold(deploy.History, r.historyAnswers, syscall.SIGKILL)
+	if err != nil {
+		return release, err
+	}
 	return func() error {
 		// If it does not end, the checker says so.
 		_ = r.retryFor(limit, func() error { return r.ended(w.promise.Name) })
 		r.note(func() {
 			r.rules.HistoryOutages = append(r.rules.HistoryOutages, checker.Outage{Job: w.promise.Name, Until: time.Now()})
 		})
-		return layout.Remove(hold)
-	}, errors.Join(layout.WriteFile(hold, nil), r.end(deploy.History, syscall.SIGKILL), r.submit(w))
+		return release()
+	}, r.submit(w)
 }
 
 // losePastUse removes the stored past use, and ends the scheduler that remembers it.
